@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from faultsuite.fixtures import key
 from ruflo_flywheel import ActivePolicyState, Flywheel
-from ruflo_flywheel.receipts.keys import public_pem
+from ruflo_flywheel.common.keys import public_pem
 
 from .stores import LEDGER_KEY, RUFLO, STORES, new_store, receipt, working_copy
 

@@ -8,7 +8,7 @@ from random import Random
 
 from faultsuite.fixtures import key, make_receipt, policy
 from ruflo_flywheel import ActivePolicyState, Flywheel
-from ruflo_flywheel.receipts.statistics import ITERATIONS
+from ruflo_flywheel.receipts.gates.ruflo import ITERATIONS
 from ruflo_flywheel.storage.disk import Disk
 from ruflo_flywheel.storage.host import Host, system_clock
 

@@ -9,10 +9,10 @@ from typing import Any
 import msgspec
 
 from ruflo_flywheel import ActivePolicyState, EvaluationInput
+from ruflo_flywheel.common.canonical import canonical
+from ruflo_flywheel.common.keys import SigningKey
 from ruflo_flywheel.core.state import Summary
-from ruflo_flywheel.evaluation import evaluate, sign_payload
-from ruflo_flywheel.receipts.canonical import canonical
-from ruflo_flywheel.receipts.keys import SigningKey
+from ruflo_flywheel.evaluation.evaluate import evaluate, sign_payload
 from ruflo_flywheel.receipts.model import Receipt
 
 START_MS = 1_800_000_000_000

@@ -9,7 +9,7 @@ from functools import lru_cache
 from unittest.mock import patch
 
 from ruflo_flywheel.audit import receipts
-from ruflo_flywheel.core import heads, records, replay
+from ruflo_flywheel.core import records, replay, signing
 from ruflo_flywheel.core.records import Transaction
 from ruflo_flywheel.core.state import State
 from ruflo_flywheel.operations import handle
@@ -43,7 +43,7 @@ def remembering() -> Iterator[None]:
         stack.enter_context(patch.object(records, "read_transaction", read_transaction))
         stack.enter_context(patch.object(journal, "apply", apply))
         for module, name in (
-            (heads, "signature_holds"),
+            (signing, "signature_holds"),
             (receipts, "_problem"),
             (handle, "Layout"),
         ):

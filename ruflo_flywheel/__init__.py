@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from .audit.report import AuditReport
     from .audit.verdict import AuditOptions, audit_journal
-    from .authority import Flywheel
     from .core.eligibility import Term
     from .core.state import ActivePolicyState, ReceiptState, ServedPolicyState
     from .errors import (
@@ -21,8 +20,9 @@ if TYPE_CHECKING:
         StoreBusy,
         StoreDamaged,
     )
-    from .evaluation import EvaluationInput
-    from .inputs.scores import PairedScore, read_scores, read_tasks
+    from .evaluation.evaluate import EvaluationInput
+    from .evaluation.scores import PairedScore, read_scores, read_tasks
+    from .flywheel import Flywheel
     from .operations.founding import make_key_pair
     from .results import (
         EvaluationReceipt,
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
         RecoveryResult,
         ServedPolicy,
     )
-    from .serving import read_served_policy, wait_for_epoch
+    from .serving.reading import read_served_policy, wait_for_epoch
 
 __version__ = "1.0.0"
 
@@ -71,11 +71,11 @@ __all__ = [
 _HOMES = (
     "errors",
     "results",
-    "serving",
-    "authority",
+    "serving.reading",
+    "flywheel",
     "operations.founding",
-    "inputs.scores",
-    "evaluation",
+    "evaluation.scores",
+    "evaluation.evaluate",
     "audit.verdict",
 )
 

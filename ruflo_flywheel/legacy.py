@@ -5,8 +5,8 @@ import os
 import warnings
 from typing import NamedTuple
 
-from .authority import Flywheel
-from .evaluation import EvaluationInput
+from .evaluation.evaluate import EvaluationInput
+from .flywheel import Flywheel
 from .inputs.files import FilePath
 from .results import EvaluationReceipt, PromotionResult
 

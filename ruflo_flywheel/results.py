@@ -1,11 +1,12 @@
 """What the interfaces answer. With `--json`, the command line prints these in camelCase."""
 
+from .common.types import Strict
+from .common.values import JsonObject
 from .core.eligibility import Term
 from .core.ledger import LedgerCommit
 from .core.requests import Loss
 from .core.state import ActivePolicyState, ReceiptState, ServedPolicyState, Trust
-from .receipts.model import Receipt, Statistics, Strict
-from .receipts.values import JsonObject
+from .receipts.model import Receipt, Statistics
 from .storage.pointer import PointerStatus
 
 

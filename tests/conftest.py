@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 from faultsuite.fixtures import key
 from faultsuite.world import World, simulated
 from ruflo_flywheel.cli.main import run
-from ruflo_flywheel.receipts.keys import public_pem
+from ruflo_flywheel.common.keys import public_pem
 from ruflo_flywheel.storage.disk import system_disk
 from ruflo_flywheel.storage.host import system_clock
 

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import pytest
 
 from ruflo_flywheel import read_served_policy
-from ruflo_flywheel.core.heads import seal
-from ruflo_flywheel.core.past import Past
+from ruflo_flywheel.core.history import Past
 from ruflo_flywheel.core.records import HEADER_LINE
 from ruflo_flywheel.core.replay import EMPTY
+from ruflo_flywheel.core.signing import seal
 from ruflo_flywheel.storage.journal import Journal
 
 TESTS = Path(__file__).parent

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from faultsuite.fixtures import key, policy
 from faultsuite.world import JOURNAL, ORDER, POINTER, WITNESS, simulated
 from ruflo_flywheel import AuditOptions, BadInput, StoreDamaged, audit_journal
+from ruflo_flywheel.common.canonical import canonical
 from ruflo_flywheel.core import replay, steps, transitions
 from ruflo_flywheel.core.records import Malformed, encode_line
 from ruflo_flywheel.core.requests import Register
-from ruflo_flywheel.receipts.canonical import canonical
 from ruflo_flywheel.storage.pointer import pointer_for
 from ruflo_flywheel.storage.witness import witness_of
 

@@ -15,7 +15,7 @@ from faultsuite.fixtures import key, policy
 from faultsuite.world import JOURNAL, ORDER
 from ruflo_flywheel import __version__
 from ruflo_flywheel.cli.main import cli as root
-from ruflo_flywheel.receipts.times import write_time
+from ruflo_flywheel.common.times import write_time
 
 from .support import COMMAND, OTHER_ID, ROOT, WHY, execute
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import ruflo_flywheel
-from ruflo_flywheel.receipts.sequential import wins_needed
+from ruflo_flywheel.receipts.gates.sequential import wins_needed
 
 from .support import ROOT, TESTS, execute
 from .test_cli import LEAVES

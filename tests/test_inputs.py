@@ -9,8 +9,9 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 
 from faultsuite.fixtures import key
 from ruflo_flywheel import BadInput, read_scores, read_tasks
-from ruflo_flywheel.inputs.files import read_policy, read_public_key, read_signing_key
-from ruflo_flywheel.receipts.keys import public_pem
+from ruflo_flywheel.common.keys import public_pem
+from ruflo_flywheel.evaluation.policy_files import read_policy
+from ruflo_flywheel.inputs.keys import read_public_key, read_signing_key
 
 from .support import COMMAND, ROOT, execute, refused
 

@@ -8,8 +8,8 @@ import msgspec
 from faultsuite.fixtures import key, make_receipt
 from faultsuite.world import ORDER
 from ruflo_flywheel import read_served_policy
-from ruflo_flywheel.receipts.canonical import content_id
-from ruflo_flywheel.receipts.keys import public_pem
+from ruflo_flywheel.common.canonical import content_id
+from ruflo_flywheel.common.keys import public_pem
 from ruflo_flywheel.receipts.verify import admit_receipt
 
 from .support import OTHER_ID, needs_ruflo, ruflo

@@ -5,9 +5,9 @@ import json
 import msgspec
 import pytest
 
+from ruflo_flywheel.common.canonical import canonical
+from ruflo_flywheel.common.values import parse_json
 from ruflo_flywheel.core.ledger import LedgerCommit, head_after, with_commit_id
-from ruflo_flywheel.receipts.canonical import canonical
-from ruflo_flywheel.receipts.values import parse_json
 from ruflo_flywheel.receipts.verify import admit_receipt
 
 from .support import DATA, ROOT

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from faultsuite.world import JOURNAL, ORDER, simulated
 from ruflo_flywheel.core import requests as r
 from ruflo_flywheel.core import steps as s
+from ruflo_flywheel.core.history import Past
 from ruflo_flywheel.core.ledger import with_commit_id
-from ruflo_flywheel.core.past import Past
 from ruflo_flywheel.core.records import (
     MAX_STEPS,
     Malformed,

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Literal
 
-from ..receipts.model import Strict
-from ..receipts.values import Json, Trail, spell
+from ..common.types import Strict
+from ..common.values import Json, Trail, spell
 
 
 class Change(Strict, frozen=True):

@@ -13,15 +13,15 @@ from contextlib import closing
 
 import msgspec
 
+from ..common.canonical import canonical
 from ..core import requests as r
-from ..core.heads import required_signers, rightly_signed
-from ..core.past import Past, payload_of, synopsis_of
+from ..core.history import Past, payload_of, synopsis_of
 from ..core.records import Malformed, Transaction
 from ..core.replay import EMPTY
+from ..core.signing import required_signers, rightly_signed
 from ..core.state import State
 from ..core.transitions import decide
 from ..errors import BadInput, StoreDamaged
-from ..receipts.canonical import canonical
 from ..receipts.policy import names_policy, served_params
 from ..storage.journal import Journal
 from .receipts import Claim, ReceiptChecker

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import msgspec
 
+from ..common.types import Strict
+from ..common.values import JsonObject
 from ..core.records import Malformed, decode_line
-from ..receipts.model import Strict
-from ..receipts.values import JsonObject
 from ..storage.disk import Disk
 from ..storage.durable import reporting
 from ..storage.journal import read_lines

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from importlib.resources import files
 from pathlib import Path
 
+from ..common.text import short, visible
+from ..common.times import write_time
 from ..errors import BadInput
-from ..receipts.times import write_time
 from ..storage.disk import Access
 from ..storage.durable import replace_file, reporting
 from ..storage.host import SYSTEM
 from ..storage.layout import Layout
-from ..text import short, visible
 from .chart import chart
 from .report import AuditReport
 from .timeline import Epoch, Timeline

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
+from ..common.canonical import canonical
 from ..errors import BadInput, InvalidReceipt
-from ..receipts.canonical import canonical
 from ..receipts.parse import parse_receipt
 from ..receipts.verify import check_historic, check_identity, check_statistics
 

@@ -4,10 +4,10 @@ from typing import Literal
 
 from msgspec import Struct
 
+from ..common.text import counted
+from ..common.types import Strict
 from ..core.state import ActivePolicyState
-from ..receipts.model import Strict
 from ..storage.pointer import PointerStatus
-from ..text import counted
 
 
 class Finding(Strict, frozen=True):

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from ..core import requests as r
-from ..core.past import Past, synopsis_of
+from ..core.history import Past, synopsis_of
 from ..core.records import Malformed, Transaction
 from ..core.state import State
 from ..core.steps import RaiseEpoch, RecordCommit

@@ -6,16 +6,18 @@ from pathlib import Path
 
 import msgspec
 
+from ..common.text import counted
+from ..common.times import write_time
+from ..common.values import parse_json
 from ..core import requests as r
-from ..core.heads import signed_by
-from ..core.past import Past
+from ..core.history import Past
 from ..core.records import Commit, Malformed, Transaction
 from ..core.replay import EMPTY
+from ..core.signing import signed_by
 from ..core.state import State
 from ..errors import BadInput, StoreDamaged
-from ..inputs.files import FilePath, KeySource, name_of, read_public_keys, read_text
-from ..receipts.times import write_time
-from ..receipts.values import parse_json
+from ..inputs.files import FilePath, name_of, read_text
+from ..inputs.keys import KeySource, read_public_keys
 from ..storage.disk import Access, Disk
 from ..storage.durable import reporting
 from ..storage.host import SYSTEM
@@ -24,7 +26,6 @@ from ..storage.layout import Layout
 from ..storage.pointer import PointerFile, PointerStatus, compare_pointer, read_pointer
 from ..storage.survey import check_witnessed, pointer_contradicts, witness_damaged
 from ..storage.witness import Witness, read_witness
-from ..text import counted
 from .examine import MOST_FINDINGS, Examination
 from .report import AuditReport
 

@@ -10,9 +10,9 @@ from collections.abc import Callable
 
 import msgspec
 
-from ..authority import Flywheel
+from ..common.values import Json, JsonObject
 from ..errors import FlywheelError
-from ..receipts.values import Json, JsonObject
+from ..flywheel import Flywheel
 from ..ruflo import mediation
 
 

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import click
 
 from .. import limits
-from ..authority import Flywheel
+from ..common.text import visible
 from ..core.eligibility import Term
+from ..flywheel import Flywheel
 from ..results import Outcome
 from ..storage.durable import reporting
 from ..storage.host import SYSTEM
 from ..storage.layout import find_project
-from ..text import visible
 from .output import print_json, say, table
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -175,3 +175,13 @@ def split_command(text: str) -> list[str]:
         return shlex.split(text.replace("\\", "\\\\") if sys.platform == "win32" else text)
     except ValueError as error:
         raise click.UsageError(f"The command {text!r} cannot be read: {error}.") from None
+
+
+order_options = options(
+    click.option("--reason", required=True, metavar="TEXT", help="Why. The journal keeps it."),
+    actor_option,
+    confirm_option,
+)
+lost_key_option = click.option(
+    "--old-key-lost", is_flag=True, help="Go on with a new ledger key, which auditors must pin too."
+)

@@ -15,11 +15,21 @@ from .output import ClosedPipe, print_json, say
 
 # A command's module is imported only when it runs, because start-up is most of a command's time.
 _GROUPS = {
-    "promotion": ("init", "keygen", "evaluate", "register", "promote", "materialize", "recover"),
-    "looking": ("status", "history", "receipts", "show", "diff", "journal", "replay"),
-    "auditing": ("audit", "head"),
-    "orders": ("revoke", "rollback", "reconfigure", "evidence-reset", "keys", "backup", "repair"),
-    "hosting": ("import-ruflo", "export-ruflo", "exec", "mcp", "completion"),
+    "init": ("init", "keygen"),
+    "evaluate": ("evaluate",),
+    "promote": ("register", "promote"),
+    "recover": ("materialize", "recover"),
+    "status": ("status",),
+    "history": ("history", "receipts"),
+    "show": ("show", "diff"),
+    "journal": ("journal", "replay"),
+    "audit": ("audit", "head"),
+    "orders": ("revoke", "rollback", "reconfigure", "evidence-reset"),
+    "keys": ("keys",),
+    "repair": ("backup", "repair"),
+    "ruflo": ("import-ruflo", "export-ruflo", "exec"),
+    "mcp": ("mcp",),
+    "completion": ("completion",),
 }
 _MODULES = {name: module for module, names in _GROUPS.items() for name in names}
 _INTERRUPTED, _CLOSED_PIPE = 130, 141

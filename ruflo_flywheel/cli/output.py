@@ -8,7 +8,7 @@ from typing import TextIO
 
 import msgspec
 
-from ..text import visible
+from ..common.text import visible
 
 
 class ClosedPipe(Exception):
@@ -58,3 +58,8 @@ def _write(text: str, file: TextIO) -> None:
         file.flush()
     except OSError as error:
         raise ClosedPipe(error.strerror) from error
+
+
+def compact_json(value: object) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= 400 else text[:400] + " ... (--json has it all)"

@@ -4,10 +4,11 @@ import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..receipts import sequential
-from ..receipts.model import Payload, Strict
-from ..receipts.statistics import shortfalls
-from ..receipts.times import read_time, write_time
+from ..common.times import read_time, write_time
+from ..common.types import Strict
+from ..receipts.gates import sequential
+from ..receipts.gates.ruflo import shortfalls
+from ..receipts.model import Payload
 from .requests import Allowances
 from .state import ReceiptEntry, State, Trust
 

@@ -4,9 +4,9 @@ from typing import Any
 
 from msgspec import UNSET, UnsetType, structs
 
-from ..receipts.canonical import ZERO_ID, content_id
-from ..receipts.model import ContentId, Count, Name, Proposer, Strict, Uuid7
-from .state import Milliseconds
+from ..common.canonical import ZERO_ID, content_id
+from ..common.types import ContentId, Count, Milliseconds, Name, Strict, Uuid7
+from ..receipts.model import Proposer
 
 FIRST_HEAD = ZERO_ID
 

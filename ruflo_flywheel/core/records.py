@@ -8,11 +8,11 @@ from typing import Annotated, Literal, NamedTuple, TypeVar
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
-from ..receipts.canonical import digest_id
-from ..receipts.keys import KeyId
-from ..receipts.model import ContentId, Count, Strict, Uuid7
+from ..common.canonical import digest_id
+from ..common.keys import KeyId
+from ..common.types import ContentId, Count, Milliseconds, Strict, Uuid7
 from .requests import Request
-from .state import ActivePolicyState, Milliseconds
+from .state import ActivePolicyState
 from .steps import Step
 
 FORMAT_VERSION = 1

@@ -2,11 +2,11 @@
 
 from msgspec import Raw
 
-from ..receipts.keys import KeyId
-from ..receipts.model import ContentId, Count, Name, Strict, Uuid7
-from ..receipts.values import JsonObject
+from ..common.keys import KeyId
+from ..common.types import ContentId, Count, Milliseconds, Name, Strict, Uuid7
+from ..common.values import JsonObject
 from .ledger import LedgerCommit
-from .state import EvidencePeriod, Milliseconds, Settings, Status
+from .state import EvidencePeriod, Settings, Status
 
 
 def _lower_first(name: str) -> str:

@@ -1,17 +1,15 @@
 """What the authority knows after some prefix of its journal."""
 
-from typing import Annotated, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from msgspec import Meta, Struct, structs
+from msgspec import Struct, structs
 
-from ..receipts.keys import KeyId
-from ..receipts.model import ContentId, Count, Name, Strict
-from ..receipts.times import LAST_MS
-from ..receipts.values import JsonObject
+from ..common.keys import KeyId
+from ..common.types import ContentId, Count, Milliseconds, Name, Strict
+from ..common.values import JsonObject
 from .table import Table
 
 Status = Literal["evaluated", "consumed", "expired", "revoked"]
-Milliseconds = Annotated[int, Meta(ge=0, le=LAST_MS)]
 
 
 class Settings(Strict, frozen=True):

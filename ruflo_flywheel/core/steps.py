@@ -2,12 +2,13 @@
 
 from typing import Literal
 
-from ..receipts.keys import KeyId
-from ..receipts.model import ContentId, Count, Proposer, Uuid7
-from ..receipts.values import JsonObject
+from ..common.keys import KeyId
+from ..common.types import ContentId, Count, Milliseconds, Uuid7
+from ..common.values import JsonObject
+from ..receipts.model import Proposer
 from .ledger import LedgerCommit
 from .requests import Tagged
-from .state import EvidencePeriod, Milliseconds, Settings, Trust
+from .state import EvidencePeriod, Settings, Trust
 
 # The six steps of a promotion, in the specification's order.
 

@@ -13,14 +13,14 @@ from typing import NamedTuple, assert_never
 
 from msgspec.structs import astuple, replace
 
-from ..receipts.canonical import content_id
+from ..common.canonical import content_id
+from ..common.values import JsonObject
 from ..receipts.policy import served_params
-from ..receipts.values import JsonObject
 from . import requests as r
 from . import steps as s
 from .eligibility import Case, Term, failed, judge
+from .history import Past, payload_of, settings_of
 from .ledger import LedgerCommit, head_after, with_commit_id
-from .past import Past, payload_of, settings_of
 from .state import EvidencePeriod, Settings, State, Trust
 
 

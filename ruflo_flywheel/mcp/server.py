@@ -9,14 +9,14 @@ from mcp.server.mcpserver import Context, Elicit, Resolve
 from mcp.types import ToolAnnotations
 from pydantic import BaseModel, Field, StrictBool
 
-from ..authority import Flywheel
+from ..common.types import Strict
+from ..common.values import JsonObject
 from ..core.eligibility import failed
-from ..evaluation import EvaluationInput
-from ..inputs.files import read_public_keys, read_signing_key
-from ..inputs.scores import read_tasks
+from ..evaluation.evaluate import EvaluationInput
+from ..evaluation.scores import read_tasks
+from ..flywheel import Flywheel
+from ..inputs.keys import read_public_keys, read_signing_key
 from ..operations.handle import refusal
-from ..receipts.model import Strict
-from ..receipts.values import JsonObject
 from ..results import (
     EvaluationReceipt,
     History,

@@ -11,8 +11,8 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import Tool, ToolAnnotations
 
 from .. import __version__
+from ..common.values import Json, JsonObject
 from ..errors import FlywheelError
-from ..receipts.values import Json, JsonObject
 
 T = TypeVar("T")
 Handler = Callable[..., msgspec.Struct]

@@ -6,23 +6,25 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from ..common.keys import KEY_PREFIX
+from ..common.text import counted
+from ..common.types import ContentId
 from ..core import requests as r
-from ..core.heads import KeyFinder
-from ..core.past import Past
+from ..core.history import Past
+from ..core.signing import KeyFinder
 from ..core.state import Settings
 from ..core.steps import RecordCommit
 from ..core.transitions import not_registered
 from ..errors import BadInput
-from ..inputs.files import FilePath, KeySource, listed, read_public_key, read_public_keys
-from ..receipts.keys import KEY_PREFIX
-from ..receipts.model import ContentId
+from ..inputs.arguments import listed
+from ..inputs.files import FilePath
+from ..inputs.keys import KeySource, read_public_key, read_public_keys
 from ..results import BackedPromotion, OrderResult
 from ..storage.durable import reporting
 from ..storage.layout import Layout
 from ..storage.session import Session
 from ..storage.store import Store
 from ..storage.survey import check_epoch_head
-from ..text import counted
 from .handle import (
     UNCONFIRMED,
     Handle,

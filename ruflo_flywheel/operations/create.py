@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..core.heads import KeyFinder, seal
-from ..core.past import Past
+from ..core.history import Past
 from ..core.records import HEADER_LINE, Malformed, Transaction
 from ..core.replay import EMPTY
 from ..core.requests import Request
+from ..core.signing import KeyFinder, seal
 from ..core.state import State
 from ..core.transitions import decide
 from ..errors import BadInput

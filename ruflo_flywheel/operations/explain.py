@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ..core import requests as r
 from ..core.eligibility import Term, judge, trusts
-from ..core.past import Copy, Past, synopsis_of
+from ..core.history import Copy, Past, synopsis_of
 from ..core.records import Transaction
 from ..core.state import EvidencePeriod, Trust
 from ..core.steps import AdvanceLedger, RaiseEpoch, RecordCommit, SwapChampion

@@ -5,20 +5,21 @@ from pathlib import Path
 from typing import Self
 
 from .. import limits
+from ..common.text import counted
+from ..common.values import Json
 from ..core import requests as r
 from ..core.records import Malformed
 from ..core.replay import EMPTY
 from ..errors import BadInput, StorageFailed
-from ..inputs.files import FilePath, KeySource, read_public_keys
+from ..inputs.files import FilePath
+from ..inputs.keys import KeySource, read_public_keys
 from ..receipts.policy import encode_policy, names_policy
-from ..receipts.values import Json
 from ..results import OrderResult
 from ..ruflo import fence
 from ..storage.durable import reporting
 from ..storage.host import SYSTEM, Host
 from ..storage.keyring import generate_key, public_path, write_key_pair
 from ..storage.layout import Layout
-from ..text import counted
 from .controls import checked_settings, require_content_id
 from .create import create_store, require_elsewhere, require_no_store
 from .handle import Handle, serve

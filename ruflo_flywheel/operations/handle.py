@@ -8,12 +8,12 @@ from typing import TypeVar
 import msgspec
 
 from .. import limits
+from ..common.canonical import canonical
 from ..core.eligibility import Term, failed
 from ..core.state import State
 from ..core.table import keys_starting_with
 from ..errors import BadInput
 from ..inputs.files import FilePath
-from ..receipts.canonical import canonical
 from ..results import Outcome
 from ..storage.durable import reporting
 from ..storage.host import Host

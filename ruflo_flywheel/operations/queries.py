@@ -10,16 +10,16 @@ import msgspec
 
 from ..audit.diff import Change, changes
 from ..audit.listing import JournalLine, list_lines
-from ..core.past import Past, synopsis_of
+from ..common.keys import public_pem
+from ..common.times import to_milliseconds, write_time
+from ..common.values import JsonObject
+from ..core.history import Past, synopsis_of
 from ..core.records import Commit, Transaction
 from ..core.replay import EMPTY
 from ..core.state import State
 from ..core.steps import RecordCommit
 from ..errors import BadInput
-from ..receipts import sequential
-from ..receipts.keys import public_pem
-from ..receipts.times import to_milliseconds, write_time
-from ..receipts.values import JsonObject
+from ..receipts.gates import sequential
 from ..results import EvidenceBudget, Explanation, History, Keys, ReceiptSummary, Replay, Status
 from ..ruflo.fence import is_fenced
 from ..storage.keyring import default_path

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..audit.examine import Examination
+from ..common.keys import SigningKey
+from ..common.text import short
 from ..core import requests as r
-from ..core.past import Past
+from ..core.history import Past
 from ..core.records import HEADER_LINE
 from ..core.replay import EMPTY
 from ..core.state import State
 from ..errors import BadInput, StoreDamaged
-from ..receipts.keys import SigningKey
 from ..storage.durable import draft, read_chunks, replace_file, set_aside
 from ..storage.journal import Journal
 from ..storage.keyring import Keyring
@@ -21,7 +22,6 @@ from ..storage.layout import FILE_BITS, Layout
 from ..storage.pointer import compare_pointer, read_pointer
 from ..storage.store import Store
 from ..storage.witness import read_witness, witness_of, write_witness
-from ..text import short
 from .create import Draft
 from .loss import measure_loss
 

@@ -1,1 +1,1 @@
-"""ruflo's receipt format: canonical JSON, statistics, signatures. No I/O and no clock."""
+"""Receipts: their fields, how they are read, and whether they are true. No I/O and no clock."""

@@ -4,25 +4,14 @@ from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType, field
 
-from .canonical import MAX_INTEGER
+from ..common.canonical import MAX_INTEGER
+from ..common.types import ContentId, Count, Name, Strict, Uuid7
+from ..common.values import JsonObject
 from .decimals import DECIMAL_PATTERN, are_decimals
-from .values import JsonObject
 
-CONTENT_ID_PATTERN = r"^sha256:[0-9a-f]{64}\Z"
-
-ContentId = Annotated[str, Meta(pattern=CONTENT_ID_PATTERN)]
-Uuid7 = Annotated[
-    str, Meta(pattern=r"^[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}\Z")
-]
 DecimalText = Annotated[str, Meta(pattern=DECIMAL_PATTERN)]
 SignatureText = Annotated[str, Meta(pattern=r"^[A-Za-z0-9+/]{86}==\Z")]
-Name = Annotated[str, Meta(min_length=1)]
-Count = Annotated[int, Meta(ge=0, le=MAX_INTEGER)]
 Proposer = Literal["local", "darwin"]
-
-
-class Strict(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
-    """Base of everything on the wire: msgspec's strictness does not reach nested Structs."""
 
 
 class PairedOutcome(Strict, frozen=True, gc=False):

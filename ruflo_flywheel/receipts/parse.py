@@ -7,13 +7,13 @@ from contextlib import suppress
 import msgspec
 
 from .. import limits
+from ..common.canonical import MAX_INTEGER, canonical
+from ..common.times import read_time
+from ..common.values import Json, JsonObject, Trail, decode_text, map_leaves, parse_json, spell
 from ..errors import InvalidReceipt
-from .canonical import MAX_INTEGER, canonical
 from .decimals import DECIMAL_CEILING
 from .model import Payload, Receipt
 from .policy import DECIMAL_PATHS, check_size, served_params
-from .times import read_time
-from .values import Json, JsonObject, Trail, decode_text, map_leaves, parse_json, spell
 
 _RECEIPT = msgspec.json.Decoder(Receipt)
 

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import msgspec
 
 from .. import limits
+from ..common.canonical import MAX_INTEGER, content_id
+from ..common.types import Count
+from ..common.values import Json, JsonObject, Trail, check_value, map_leaves, parse_number, spell
 from ..errors import BadInput, InvalidReceipt
-from .canonical import MAX_INTEGER, content_id
 from .decimals import DECIMAL_PATTERN, write_decimal
-from .model import Count, Payload, Synopsis
-from .values import Json, JsonObject, Trail, check_value, map_leaves, parse_number, spell
+from .model import Payload, Synopsis
 
 DECIMAL_PATHS = "policyDecimalPaths"
 _ALL_NUMBERS_SCHEMA = "ruflo.retrieval-policy/"

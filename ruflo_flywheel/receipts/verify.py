@@ -12,12 +12,12 @@ import msgspec
 from msgspec import UNSET, UnsetType
 
 from .. import limits
+from ..common.canonical import content_id, digest_id, joined, members
+from ..common.keys import key_id_from_pem, signature_holds
 from ..errors import BadInput, InvalidReceipt
-from .canonical import content_id, digest_id, joined, members
-from .keys import key_id_from_pem, signature_holds
+from .gates.ruflo import bootstrap_seed, compute_statistics, decision
 from .model import Payload, Receipt, Signature, Synopsis
 from .parse import parse_receipt
-from .statistics import bootstrap_seed, compute_statistics, decision
 
 RECEIPT_DOMAIN: Final = "ruflo/flywheel-receipt/v1"
 _DELTA_TOLERANCE = 1e-9

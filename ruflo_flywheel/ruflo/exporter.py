@@ -5,17 +5,17 @@ from pathlib import Path
 import msgspec
 from msgspec import UNSET
 
+from ..common.canonical import canonical, content_id
+from ..common.values import JsonObject
 from ..core import requests as r
 from ..core import steps as s
+from ..core.history import Past, synopsis_of
 from ..core.ledger import LedgerCommit
-from ..core.past import Past, synopsis_of
 from ..core.records import Transaction
 from ..core.replay import EMPTY
 from ..core.state import State
 from ..errors import BadInput
-from ..receipts.canonical import canonical, content_id
 from ..receipts.policy import encode_fractions
-from ..receipts.values import JsonObject
 from ..storage.disk import Access
 from ..storage.durable import ensure_folder, new_folder, replace_file
 from ..storage.layout import FILE_BITS, Layout

@@ -8,15 +8,15 @@ import msgspec
 from msgspec import Raw
 
 from .. import limits
+from ..common.canonical import canonical, digest_id
+from ..common.values import JsonObject, check_value, decode_text, parse_json
 from ..core import requests as r
+from ..core.history import settings_of, synopsis_of
 from ..core.ledger import FIRST_HEAD, head_after, with_commit_id
-from ..core.past import settings_of, synopsis_of
 from ..core.records import Malformed
 from ..core.state import EvidencePeriod, ReceiptState, Settings
 from ..errors import BadInput, InvalidReceipt, StoreBusy, StoreDamaged
-from ..receipts.canonical import canonical, digest_id
 from ..receipts.policy import names_policy, restore_numbers, served_params
-from ..receipts.values import JsonObject, check_value, decode_text, parse_json
 from ..receipts.verify import admit_receipt, check_historic
 from ..storage.disk import Disk
 from ..storage.host import Host

@@ -1,8 +1,8 @@
 """The rules that the Node hook asks about, so that it holds none of its own."""
 
-from ..receipts.canonical import content_id
+from ..common.canonical import content_id
+from ..common.values import Json, JsonObject, check_value
 from ..receipts.policy import encode_fractions
-from ..receipts.values import Json, JsonObject, check_value
 
 
 def is_baseline(baseline_ref: str, params: JsonObject, defaults: JsonObject) -> bool:

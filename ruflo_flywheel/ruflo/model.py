@@ -4,10 +4,10 @@ from typing import Literal
 
 from msgspec import UNSET, UnsetType
 
+from ..common.types import ContentId, Count, Milliseconds, Name, Strict
+from ..common.values import JsonObject
 from ..core.ledger import LedgerCommit
-from ..core.state import Milliseconds, ReceiptState, Settings
-from ..receipts.model import ContentId, Count, Name, Strict
-from ..receipts.values import JsonObject
+from ..core.state import ReceiptState, Settings
 
 
 class RufloState(Strict, frozen=True, kw_only=True):

@@ -11,10 +11,10 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
+from ..common.types import Count, Strict
 from ..core.records import Malformed, decode_line, encode_line
 from ..core.state import State, Summary
 from ..core.table import Table
-from ..receipts.model import Count, Strict
 from .disk import Access, Disk
 from .durable import replace_file
 from .index import CODECS, Index, Section, merge_rows, paginate, split_rows

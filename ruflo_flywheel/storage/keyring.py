@@ -5,9 +5,9 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+from ..common.keys import KEY_PREFIX, SigningKey, public_pem
+from ..common.values import decode_text
 from ..errors import BadInput
-from ..receipts.keys import KEY_PREFIX, SigningKey, public_pem
-from ..receipts.values import decode_text
 from .disk import Access, Disk
 from .durable import ensure_folder, replace_file, sync_name
 

@@ -7,12 +7,12 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 from msgspec import UNSET
 
-from ..core.past import Past
-from ..core.state import Milliseconds, ServedPolicyState, State
+from ..common.canonical import canonical, content_id
+from ..common.types import Count, Milliseconds, Strict
+from ..common.values import JsonObject
+from ..core.history import Past
+from ..core.state import ServedPolicyState, State
 from ..errors import BadInput
-from ..receipts.canonical import canonical, content_id
-from ..receipts.model import Count, Strict
-from ..receipts.values import JsonObject
 from .disk import Access, Disk
 from .durable import ensure_folder, replace_file
 

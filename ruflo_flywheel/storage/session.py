@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from ..core.heads import KeyFinder, seal
-from ..core.past import Past
+from ..core.history import Past
 from ..core.requests import Request
+from ..core.signing import KeyFinder, seal
 from ..core.state import ServedPolicyState, State
 from ..core.transitions import Decision, decide
 from . import durable

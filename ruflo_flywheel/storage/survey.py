@@ -3,10 +3,10 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from ..core.heads import rightly_signed, signed_by
-from ..core.past import Past
+from ..core.history import Past
 from ..core.records import Malformed, Unknown
 from ..core.replay import EMPTY
+from ..core.signing import rightly_signed, signed_by
 from ..core.state import State
 from ..errors import StoreDamaged
 from .index import StaleIndex

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import msgspec
 
+from ..common.types import ContentId, Count, Strict, Uuid7
 from ..core.records import Malformed, decode_line, encode_line
 from ..core.state import State
-from ..receipts.model import ContentId, Count, Strict, Uuid7
 from .disk import Access, Disk
 from .durable import replace_file
 from .layout import FILE_BITS

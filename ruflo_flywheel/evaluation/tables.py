@@ -8,9 +8,9 @@ from itertools import islice
 from typing import NamedTuple
 
 from .. import limits
+from ..common.values import Json, parse_json
 from ..errors import BadInput
-from ..receipts.values import Json, parse_json
-from .files import FilePath, name_of, read_text
+from ..inputs.files import FilePath, name_of, read_text
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 50

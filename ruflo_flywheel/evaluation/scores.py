@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from .. import limits
+from ..common.values import Json, JsonObject, check_value
 from ..errors import BadInput
+from ..inputs.files import FilePath, name_of
 from ..receipts.decimals import DECIMAL_CEILING
-from ..receipts.values import Json, JsonObject, check_value
-from .files import FilePath, name_of
 from .tables import TASK, Column, Row, Rows, object_row, pick, read_rows
 
 DecimalMark = Literal[".", ","]

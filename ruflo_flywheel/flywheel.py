@@ -10,15 +10,17 @@ from typing import TYPE_CHECKING
 from msgspec import Raw
 from msgspec.structs import asdict, replace
 
+from .common.keys import SigningKey
 from .core import requests as r
 from .core.eligibility import Term, failed
+from .core.history import Past
 from .core.ledger import LedgerCommit, head_after
-from .core.past import Past
 from .core.records import Malformed
 from .core.steps import RecordCommit
 from .core.transitions import Decision, decide, not_registered
 from .errors import BadInput, StoreDamaged
-from .inputs.files import KeySource, listed, read_public_keys
+from .inputs.arguments import listed
+from .inputs.keys import KeySource, read_public_keys
 from .operations.controls import Controls
 from .operations.explain import best_copy
 from .operations.founding import Founding
@@ -32,7 +34,6 @@ from .operations.handle import (
     serve,
 )
 from .operations.queries import Queries
-from .receipts.keys import SigningKey
 from .receipts.verify import Verified, admit_receipt
 from .results import (
     EvaluationReceipt,
@@ -46,7 +47,7 @@ from .ruflo.launch import ROLLOUT_FLAG
 from .storage.session import Session
 
 if TYPE_CHECKING:
-    from .evaluation import EvaluationInput
+    from .evaluation.evaluate import EvaluationInput
 
 _DISABLED = failed(
     ROLLOUT_FLAG,
@@ -64,7 +65,7 @@ class Flywheel(Founding, Queries, Controls):
 
     def evaluate_flywheel_candidate(self, input: "EvaluationInput") -> EvaluationReceipt:
         """Score a candidate against the champion and register the receipt. Promotes nothing."""
-        from .evaluation import evaluate
+        from .evaluation.evaluate import evaluate
 
         state = self._store.read(lambda found: found.state.summary())
         data = evaluate(input, state, self._host.clock, self._host.new_id)

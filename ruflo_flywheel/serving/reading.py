@@ -2,13 +2,13 @@
 
 import time
 
-from .errors import BadInput, StoreDamaged
-from .inputs.files import FilePath
-from .results import ServedPolicy
-from .storage.durable import reporting
-from .storage.host import SYSTEM, Host
-from .storage.layout import Layout
-from .storage.pointer import read_pointer
+from ..errors import BadInput, StoreDamaged
+from ..inputs.files import FilePath
+from ..results import ServedPolicy
+from ..storage.durable import reporting
+from ..storage.host import SYSTEM, Host
+from ..storage.layout import Layout
+from ..storage.pointer import read_pointer
 
 _POLL_S = 0.02
 

@@ -7,20 +7,22 @@ from os import PathLike
 import msgspec
 from msgspec import Struct
 
-from . import limits
-from .core.state import Settings, Summary
-from .errors import BadInput
-from .inputs.files import KeySource, listed, read_signing_key
-from .inputs.scores import PairedScore, check_scores, check_tasks, to_task_id
-from .receipts import model, statistics
-from .receipts.canonical import ZERO_ID, canonical, content_id
-from .receipts.decimals import write_decimal
-from .receipts.keys import SigningKey, public_pem
-from .receipts.parse import check_workload
-from .receipts.policy import DECIMAL_PATHS, Policy, encode_policy, names_policy
-from .receipts.times import LAST_MS, write_time
-from .receipts.values import Json, JsonObject
-from .receipts.verify import RECEIPT_DOMAIN, receipt_id_of
+from .. import limits
+from ..common.canonical import ZERO_ID, canonical, content_id
+from ..common.keys import SigningKey, public_pem
+from ..common.times import LAST_MS, write_time
+from ..common.values import Json, JsonObject
+from ..core.state import Settings, Summary
+from ..errors import BadInput
+from ..inputs.arguments import listed
+from ..inputs.keys import KeySource, read_signing_key
+from ..receipts import model
+from ..receipts.decimals import write_decimal
+from ..receipts.gates import ruflo as statistics
+from ..receipts.parse import check_workload
+from ..receipts.policy import DECIMAL_PATHS, Policy, encode_policy, names_policy
+from ..receipts.verify import RECEIPT_DOMAIN, receipt_id_of
+from .scores import PairedScore, check_scores, check_tasks, to_task_id
 
 HELD_OUT_GATE = "held_out_improves"
 _DEFAULT_SETTINGS = Settings(
@@ -149,7 +151,7 @@ def _scores(
         scores = check_scores(() if given.scores is None else given.scores)
         check_workload(len(scores), given.iterations, "The evaluation")
         return scores, content_id([score.task_id for score in scores])
-    from .scoring import score_tasks
+    from .scorers import score_tasks
 
     if baseline is None:
         raise BadInput(

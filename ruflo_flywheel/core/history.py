@@ -5,8 +5,8 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
+from ..common.times import read_time
 from ..receipts.model import AnyReceipt, Payload, Receipt, Synopsis
-from ..receipts.times import read_time
 from .records import Malformed, Transaction
 from .requests import ImportedReceipt, Register, stored_receipt
 from .state import Settings, State

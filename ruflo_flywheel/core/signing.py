@@ -6,8 +6,8 @@ from typing import Final
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from ..receipts.canonical import canonical
-from ..receipts.keys import SigningKey, signature_holds
+from ..common.canonical import canonical
+from ..common.keys import SigningKey, signature_holds
 from .records import (
     Commit,
     Intent,

@@ -1,29 +1,27 @@
-"""Commands that connect the authority to other programs: ruflo, MCP clients, shells."""
+"""The commands `import-ruflo`, `export-ruflo` and `exec`."""
 
 import json
 import os
 import signal
 import sys
-from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import click
 
-from ..authority import Flywheel
 from ..errors import BadInput
+from ..flywheel import Flywheel
 from ..ruflo.launch import hook_environment
 from ..storage.durable import reporting
 from . import frame
-from .frame import PLACE, Call, Reply, command, file_option, outcome
-from .promotion import founded
+from .frame import PLACE, Call, Reply, command, outcome
+from .init import describe_new_store
 
 
 @command("import-ruflo", "import-ruflo --trust signer.pem.pub", writes=True)
 @frame.trust_option
 def import_ruflo(call: Call, trust: tuple[str, ...]) -> Reply:
     """Make a store from ruflo's own, and fence that one. Repeating this is safe."""
-    return founded(Flywheel.import_ruflo(call.here, trust=trust, **call.handle_options))
+    return describe_new_store(Flywheel.import_ruflo(call.here, trust=trust, **call.handle_options))
 
 
 @command("export-ruflo", "export-ruflo ../for-ruflo")
@@ -65,43 +63,3 @@ def execute(call: Call, print_env: bool, words: tuple[str, ...]) -> Reply:
     except OSError as error:
         reason = f"{words[0]} cannot be run: {error.strerror}. Check its name, and PATH."
         raise BadInput("command_not_found", reason) from None
-
-
-@command("mcp", "mcp --project-root ~/project", writes=True)
-@file_option("--public-key", "public_keys", multiple=True, help="Also trust this signer.")
-@click.option(
-    "--require-elicitation", is_flag=True, help="Never take `confirm: true` from a model."
-)
-@file_option("--tasks", help="With --scorer and --private-key, offer `evaluate`.")
-@click.option("--scorer", metavar="COMMAND", help="The only scorer that `evaluate` runs.")
-@file_option("--private-key", help="The key that signs its receipts.")
-def mcp(
-    call: Call, tasks: str | None, scorer: str | None, private_key: str | None, **given: Any
-) -> Reply:
-    """Serve the Model Context Protocol on standard input and output."""
-    if len({option is None for option in (tasks, scorer, private_key)}) > 1:
-        raise click.UsageError("Give all of --tasks, --scorer and --private-key, or none.")
-    flywheel = call.open()
-    if find_spec("mcp") is None:
-        reason = 'The MCP server is an extra. In the source folder, run `pip install ".[mcp]"`.'
-        raise BadInput("missing_extra", reason)
-    from ..mcp.server import Scoring, build_server
-
-    scoring = None
-    if tasks and scorer and private_key:
-        scoring = Scoring.load(tasks, frame.split_command(scorer), private_key)
-    build_server(flywheel, scoring=scoring, **given).run()
-    sys.exit(0)
-
-
-@command("completion", "completion bash >> ~/.bashrc")
-@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
-def completion(_: Call, shell: str) -> Reply:
-    """Print the script that completes these commands in a shell."""
-    from click.shell_completion import get_completion_class
-
-    root = click.get_current_context().find_root().command
-    completer = get_completion_class(shell)
-    assert completer is not None
-    script = completer(root, {}, "ruflo-flywheel", "_RUFLO_FLYWHEEL_COMPLETE").source()
-    return Reply({"script": script}, script.splitlines())

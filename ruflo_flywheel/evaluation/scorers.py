@@ -13,10 +13,10 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import IO
 
-from . import limits
-from .errors import BadInput, ScorerFailed
-from .inputs.scores import PairedScore, to_score
-from .receipts.values import Json, JsonObject, parse_json
+from .. import limits
+from ..common.values import Json, JsonObject, parse_json
+from ..errors import BadInput, ScorerFailed
+from .scores import PairedScore, to_score
 
 Scorer = Callable[[JsonObject, Json], object]
 Progress = Callable[[int, int], None]

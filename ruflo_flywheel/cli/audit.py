@@ -1,4 +1,4 @@
-"""Commands for an auditor."""
+"""The commands `audit` and `head`."""
 
 import json
 import os

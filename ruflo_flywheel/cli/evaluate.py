@@ -1,0 +1,136 @@
+"""The command `evaluate`."""
+
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from .. import limits
+from ..common.text import short
+from ..errors import BadInput
+from ..evaluation.policy_files import read_policy
+from ..results import EvaluationReceipt
+from . import frame
+from .frame import Call, Reply, command, file_option
+from .output import progress_bar, table
+
+
+@command(
+    "evaluate",
+    "evaluate --candidate new.json --scores scores.csv --private-key signer.pem",
+    writes=True,
+)
+@file_option("--candidate", required=True, help="The policy to try.")
+@file_option("--private-key", help="Sign the receipt. An unsigned one cannot be promoted.")
+@file_option("--scores", help="CSV, JSON or JSON Lines: taskId, baselineScore, candidateScore.")
+@file_option("--baseline-scores", help="Or two files, joined by task ID: the baseline's,")
+@file_option("--candidate-scores", help="and the candidate's.")
+@click.option("--task-column", metavar="NAME", help="The column of task IDs.")
+@click.option("--baseline-column", metavar="NAME", help="The column of the baseline's scores.")
+@click.option("--candidate-column", metavar="NAME", help="The column of the candidate's scores.")
+@click.option("--decimal-mark", type=click.Choice([".", ","]), help="Settles what 1,234 means.")
+@file_option("--tasks", help="Or held-out tasks, each with an ID, for the scorer.")
+@click.option("--scorer", metavar="COMMAND", help='Reads {"policy", "task"}, and prints a score.')
+@click.option(
+    "--concurrency", default=limits.CONCURRENCY, show_default=True, help="Scorers at once."
+)
+@click.option(
+    "--timeout",
+    "timeout_s",
+    default=limits.SCORER_TIMEOUT_S,
+    show_default=True,
+    help="Seconds per score.",
+)
+@file_option("--baseline", help="The current policy, if the store serves none.")
+@click.option("--gate", "gates", multiple=True, metavar="NAME=true|false", help="A check of yours.")
+@click.option("--attestor", metavar="NAME", help="Who vouches for the gates.")
+@click.option("--anchor-regression", default=0.0, help="How much a frozen anchor set got worse.")
+@click.option("--corpus-version", metavar="V", help="A name for the tasks.")
+@click.option(
+    "--expires-in", "expires_in_s", default=limits.EXPIRES_IN_S, show_default=True, help="Seconds."
+)
+def evaluate(
+    call: Call,
+    candidate: str,
+    baseline: str | None,
+    scores: str | None,
+    baseline_scores: str | None,
+    candidate_scores: str | None,
+    tasks: str | None,
+    scorer: str | None,
+    gates: tuple[str, ...],
+    **given: Any,
+) -> Reply:
+    """Compare a candidate with the champion, and register the receipt. Promotes nothing."""
+    from ..evaluation.evaluate import EvaluationInput
+    from ..evaluation.scores import read_scores, read_tasks
+
+    sources = [[scores], [baseline_scores, candidate_scores], [tasks, scorer]]
+    if [all(source) for source in sources if any(source)] != [True]:
+        raise click.UsageError(
+            "Give --scores, or --baseline-scores with --candidate-scores, or --tasks with --scorer."
+        )
+    flywheel, score_file = call.open(), scores or baseline_scores
+    layout = {
+        name: given.pop(name)
+        for name in ("task_column", "baseline_column", "candidate_column", "decimal_mark")
+    }
+    with _unwinding_on_sigterm(), progress_bar("Scoring") as progress:
+        result = flywheel.evaluate_flywheel_candidate(
+            EvaluationInput(
+                candidate=read_policy(candidate),
+                baseline=read_policy(baseline) if baseline else None,
+                scores=read_scores(score_file, candidate_scores, **layout) if score_file else None,
+                tasks=read_tasks(tasks, task_column=layout["task_column"]) if tasks else None,
+                scorer=frame.split_command(scorer) if scorer else None,
+                gates=_gates(gates),
+                progress=progress,
+                **given,
+            )
+        )
+    return Reply(result, _evaluation(result))
+
+
+@contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    """Scorers have sessions of their own, so they would outlive us."""
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def _gates(given: tuple[str, ...]) -> dict[str, bool]:
+    gates: dict[str, bool] = {}
+    for text in given:
+        name, _, word = text.rpartition("=")
+        passed = {"true": True, "pass": True, "false": False, "fail": False}.get(word.lower())
+        if not name or passed is None or name in gates:
+            reason = f"--gate {text!r}: give each gate once, as NAME=true or NAME=false."
+            raise BadInput("invalid_argument", reason)
+        gates[name] = passed
+    return gates
+
+
+def _evaluation(result: EvaluationReceipt) -> Iterator[str]:
+    payload, statistics = result.receipt.payload, result.receipt.payload.statistics
+    before, after = float(payload.baseline_score), float(payload.candidate_score)
+    yield from table(
+        [
+            ("Receipt", result.receipt_id),
+            ("Decision", result.decision),
+            ("Score", f"{before:.4g} -> {after:.4g} on {len(payload.held_out_deltas)} tasks"),
+            ("Lift", f"{float(statistics.relative_lift):+.1%}" if before else "from 0"),
+            ("Gain", f"at least {float(statistics.ci_low):.4g} (95% interval)"),
+        ]
+    )
+    if payload.candidate_id == payload.baseline_ref:
+        yield "Warning: the candidate is the baseline itself. Did you name the right file?"
+    if result.promotable:
+        yield f"To promote it: ruflo-flywheel promote {short(result.receipt_id)} --confirm"
+    for term in result.failures:
+        yield f"Not promotable ({term.code}): {term.reason}"

@@ -1,0 +1,60 @@
+"""The commands `init` and `keygen`."""
+
+from typing import Any
+
+import click
+
+from ..common.text import short
+from ..evaluation.policy_files import read_policy
+from ..flywheel import Flywheel
+from ..operations.founding import make_key_pair
+from . import frame
+from .frame import PLACE, Call, Reply, command, file_option
+
+
+@command("init", "init --policy policy.json --trust signer.pem.pub", writes=True)
+@file_option("--policy", help="The policy to serve as epoch 0.")
+@frame.trust_option
+@click.option("--champion", "champion_ref", metavar="ID", help="The champion, if not --policy.")
+@frame.settings_options
+def init(call: Call, policy: str | None, **given: Any) -> Reply:
+    """Make a store here, and its ledger key.
+
+    The first promotion adopts whichever of champion, gate, schema and envelope is not set.
+    """
+    first = read_policy(policy) if policy else None
+    return describe_new_store(
+        Flywheel.create(call.here, policy=first, **given, **call.handle_options)
+    )
+
+
+def describe_new_store(flywheel: Flywheel) -> Reply:
+    status, keys = flywheel.status(), flywheel.keys()
+    served = f"serves {short(status.served.champion_ref)}" if status.served else "serves nothing"
+    lines = [
+        f"The store in {flywheel.project_root} {served} at epoch {status.state.serving_epoch}.",
+        f"Its ledger key is {keys.ledger_key_file}. Back it up: every promotion needs it.",
+    ]
+    if not status.served:
+        lines.append("With no first policy, there will be no epoch 0 to roll back to.")
+    if not status.fenced:
+        lines.append("ruflo's own store could not be fenced. `ruflo-flywheel recover` tries again.")
+    value = {
+        "success": True,
+        "state": status.state,
+        "served": status.served,
+        "fenced": status.fenced,
+        "ledgerKey": keys.ledger_key,
+        "ledgerKeyFile": keys.ledger_key_file,
+        "ledgerPublicKeyPem": keys.ledger_public_key_pem,
+    }
+    return Reply(value, lines)
+
+
+@command("keygen", "keygen signer.pem")
+@click.argument("path", type=PLACE)
+def keygen(_: Call, path: str) -> Reply:
+    """Write a signing key to PATH and its public key to PATH.pub."""
+    key_id = make_key_pair(path)
+    value = {"success": True, "keyId": key_id, "privateKey": path, "publicKey": f"{path}.pub"}
+    return Reply(value, [f"Wrote {path}, which is secret, and its public key {path}.pub."])

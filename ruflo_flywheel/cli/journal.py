@@ -1,0 +1,73 @@
+"""The commands `journal` and `replay`."""
+
+import json
+from datetime import datetime
+from itertools import islice
+from typing import Any, get_args
+
+import click
+
+from ..audit.listing import JournalLine
+from ..common.times import write_time
+from ..core.requests import Request
+from .frame import Call, Reply, command
+from .output import compact_json, table
+
+_KINDS = [kind.__struct_config__.tag for kind in get_args(Request)]
+
+
+@command("journal", "journal --from 10 --to 20 --kind promote")
+@click.option("--from", "first", default=0, metavar="N", help="Begin at transaction N.")
+@click.option("--to", "last", type=int, metavar="N", help="End with transaction N.")
+@click.option(
+    "--kind",
+    "kinds",
+    multiple=True,
+    type=click.Choice(_KINDS),
+    metavar="KIND",
+    help=f"One of {', '.join(_KINDS)}.",
+)
+@click.option("--containing", metavar="TEXT", help="Only records with this text, such as an ID.")
+@click.option("--limit", type=click.IntRange(0, 2**53 - 1), metavar="N", help="Stop after N.")
+def journal(call: Call, limit: int | None, **filters: Any) -> Reply:
+    """List the journal's records with their offsets. Works on a damaged file."""
+    lines = islice(call.open().journal(**filters), limit)
+    return Reply(lines, map(_journal_line, lines))
+
+
+def _journal_line(line: JournalLine) -> str:
+    record = line.record or {}
+    body = record.get("request") or record.get("step") or record.get("chain") or record
+    what = f"{record.get('record')!s:7}{json.dumps(body, ensure_ascii=False):.120}"
+    if line.problem:
+        what = f"DAMAGED: {line.problem}"
+    return f"{line.offset:>10} {line.transaction:>6}  {what}"
+
+
+def _time(_: click.Context, __: click.Parameter, text: str | None) -> datetime | None:
+    try:
+        return None if text is None else datetime.fromisoformat(text.strip().upper())
+    except ValueError:
+        raise click.BadParameter("write it like 2030-01-31 or 2030-01-31T12:00+01:00.") from None
+
+
+@command("replay", "replay --at 2030-01-31T12:00")
+@click.option("--epoch", type=int, metavar="N", help="Stop when epoch N begins.")
+@click.option(
+    "--at",
+    metavar="TIME",
+    callback=_time,
+    help="Stop at this time: ISO 8601, in UTC unless it has an offset.",
+)
+def replay(call: Call, epoch: int | None, at: datetime | None) -> Reply:
+    """Rebuild the state from the start of the journal, as it was at an epoch or a time."""
+    found = call.open().replay(epoch=epoch, at=at)
+    facts = [
+        ("After", f"transaction {found.transaction_count}, at {write_time(found.at)}"),
+        ("Epoch", found.state.serving_epoch),
+        ("Champion", found.state.active_champion_ref or "none"),
+        ("Ledger head", found.state.ledger_head),
+        ("Receipts", len(found.receipt_states)),
+        ("Policy", compact_json(found.params)),
+    ]
+    return Reply(found, table(facts))

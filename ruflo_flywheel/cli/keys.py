@@ -1,0 +1,70 @@
+"""The commands under `keys`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from ..results import Keys
+from .frame import FILE, PLACE, Call, Reply, command, lost_key_option, order_options, outcome
+from .output import table
+
+
+@command("list", "keys list")
+def list_keys(call: Call) -> Reply:
+    """Show the ledger key, the signers and the allowances."""
+    found = call.open().keys()
+    return Reply(found, table(_keys(found)))
+
+
+def _keys(found: Keys) -> Iterator[tuple[str, str]]:
+    yield "Ledger key", found.ledger_key
+    yield "Its file", found.ledger_key_file
+    yield from (("Trusted", key) for key in found.trust.trusted_keys)
+    yield from (("Distrusted", key) for key in found.trust.distrusted_keys)
+    yield from (("Substitution", name) for name in found.trust.substitutions)
+    yield from (("Attestor", name) for name in found.trust.attestors)
+
+
+@command("trust", 'keys trust signer.pem.pub --reason "our evaluator" --confirm', writes=True)
+@click.argument("key", type=FILE, metavar="FILE|ID")
+@order_options
+def trust(call: Call, key: str, confirm: bool, **given: Any) -> Reply:
+    """Accept receipts signed with a public key."""
+    confirmation = call.confirmed(confirm, f"Trust {key}?")
+    return outcome(call.open().trust_key(key, confirmation=confirmation, **given))
+
+
+@command("distrust", 'keys distrust signer.pem.pub --reason "leaked" --confirm', writes=True)
+@click.argument("key", type=FILE, metavar="FILE|ID")
+@order_options
+def distrust(call: Call, key: str, confirm: bool, **given: Any) -> Reply:
+    """Stop a key's pending receipts, and list the promotions that it backed."""
+    confirmation = call.confirmed(confirm, f"Distrust {key}?")
+    result = call.open().distrust_key(key, confirmation=confirmation, **given)
+    backed = result.backed_promotions
+    lines = [f"It backed epoch {p.serving_epoch}, with {p.receipt_id}" for p in backed]
+    return outcome(result, lines or ["It backed no promotion."])
+
+
+@command("rotate", 'keys rotate --reason "yearly" --confirm', writes=True)
+@click.option(
+    "--new-key",
+    type=PLACE,
+    metavar="FILE",
+    help="The new key's file, made if absent. By default, in your config folder.",
+)
+@lost_key_option
+@order_options
+def rotate(call: Call, confirm: bool, **given: Any) -> Reply:
+    """Replace the ledger key. The old key and the new both sign the change."""
+    confirmation = call.confirmed(confirm, "Replace the ledger key?")
+    return outcome(call.open().rotate_ledger_key(confirmation=confirmation, **given))
+
+
+keys = click.Group(
+    "keys",
+    [list_keys, trust, distrust, rotate],
+    help="List, trust, distrust or rotate keys.",
+    epilog="\b\nExample:\n  ruflo-flywheel keys list",
+)

@@ -1,0 +1,57 @@
+"""The commands `register` and `promote`."""
+
+from typing import Any
+
+import click
+
+from ..common.text import short
+from ..inputs.files import name_of, read_file
+from . import frame
+from .frame import FILE, Call, Reply, command, file_option, outcome
+from .output import say, table
+
+
+@command("register", "register receipt.json", writes=True)
+@click.argument("files", type=FILE, nargs=-1, required=True)
+def register(call: Call, files: tuple[str, ...]) -> Reply:
+    """Verify receipts made elsewhere, and keep them. If one fails, none is kept."""
+    flywheel = call.open()
+    done = flywheel.register_receipts({name_of(f): read_file(f) for f in dict.fromkeys(files)})
+    lines = (f"{'Already had' if r.idempotent else 'Registered'} {r.receipt_id}" for r in done)
+    return Reply({"success": True, "receipts": done}, lines)
+
+
+@command("promote", "promote 54c7535ab4b9 --confirm", writes=True)
+@click.argument("receipt_id", metavar="ID")
+@frame.confirm_option
+@click.option("--dry-run", is_flag=True, help="Say what would happen, and write nothing.")
+@file_option("--public-key", "public_keys", multiple=True, help="Trust this signer, this once.")
+@click.option(
+    "--allow-substitution",
+    "allow_substitutions",
+    multiple=True,
+    metavar="NAME",
+    help="Allow this proposer substitution, this once.",
+)
+@click.option(
+    "--allow-attestor",
+    "allow_attestors",
+    multiple=True,
+    metavar="NAME",
+    help="Allow this attestor, this once.",
+)
+@click.option("--allow-aggregate-evidence", is_flag=True, help="Accept a receipt with no pairs.")
+@frame.actor_option
+def promote(call: Call, receipt_id: str, confirm: bool, dry_run: bool, **given: Any) -> Reply:
+    """Make a receipt's candidate the champion, and serve it. Repeating this is safe."""
+    attempt = call.open().promote_flywheel_candidate
+    if call.can_ask and not (confirm or dry_run):
+        preview = attempt(receipt_id, dry_run=True, **given)
+        if not preview.success:
+            return outcome(preview)
+        say(preview.reason)
+        receipt_id = str(preview.receipt_id)
+        confirm = call.confirmed(False, f"Serve the champion {short(preview.champion_ref)}?")
+    result = attempt(receipt_id, confirm, dry_run=dry_run, **given)
+    facts = [("Champion", result.champion_ref), ("Ledger head", result.ledger_head)]
+    return outcome(result, table(fact for fact in facts if fact[1]))

@@ -1,0 +1,35 @@
+"""The commands `backup` and `repair`."""
+
+from typing import Any
+
+import click
+
+from . import frame
+from .frame import PLACE, Call, Reply, command, lost_key_option, outcome
+
+
+@command("backup", "backup ../backups/monday")
+@click.argument("folder", metavar="DIR", type=PLACE)
+def backup(call: Call, folder: str) -> Reply:
+    """Copy the store into DIR, and verify the copy. Writers need not stop."""
+    return outcome(call.open().backup(folder))
+
+
+@command("repair", 'repair --from ../backups/monday --reason "bad sector" --confirm', writes=True)
+@click.option(
+    "--from",
+    "backup",
+    type=PLACE,
+    metavar="BACKUP",
+    help="Restore damaged bytes from this backup.",
+)
+@click.option("--accept-loss", is_flag=True, help="Give up everything from the first damage on.")
+@lost_key_option
+@frame.pins_option
+@click.option("--reason", default="", metavar="TEXT", help="Why. Needed with --accept-loss.")
+@frame.actor_option
+@frame.confirm_option
+def repair(call: Call, confirm: bool, **given: Any) -> Reply:
+    """Get a damaged store back. Whatever is replaced is kept in quarantine."""
+    confirmation = call.confirmed(confirm, "Repair the store?")
+    return outcome(call.open().repair(confirmation=confirmation, **given))

@@ -1,0 +1,42 @@
+"""The command `status`."""
+
+from collections.abc import Iterator
+
+from ..common.text import short
+from ..results import Status
+from .frame import Call, Reply, command
+from .output import table
+
+_POINTER = {
+    "unused": "nothing yet",
+    "missing": "nothing: the pointer is missing",
+    "foreign": "unknown: the pointer is damaged or was written by someone else",
+}
+
+
+@command("status", "status")
+def status(call: Call) -> Reply:
+    """Show what is committed, served and pending."""
+    found = call.open().status()
+    return Reply(found, table(_status(found)))
+
+
+def _status(found: Status) -> Iterator[tuple[str, str]]:
+    state, served, evidence = found.state, found.served, found.evidence
+    yield "Committed", f"epoch {state.serving_epoch}, champion {short(state.active_champion_ref)}"
+    if served:
+        where = f"epoch {served.serving_epoch}, champion {short(served.champion_ref)}"
+        yield "Served", f"{where} ({found.pointer})"
+    else:
+        yield "Served", _POINTER[found.pointer]
+    yield "Ledger", f"head {short(state.ledger_head)}, commits: {found.commit_count}"
+    ready = " ".join(map(short, found.promotable_receipts)) or "none"
+    yield "Receipts", f"{found.pending_receipts} pending, promotable now: {ready}"
+    spent, wins = evidence.tests_spent, evidence.next_minimum_wins
+    yield "Evidence", f"tests spent: {spent}, the next takes at least {wins} wins"
+    if found.unacknowledged_bytes:
+        yield "Journal", f"{found.unacknowledged_bytes} bytes are not acknowledged yet"
+    if not found.fenced:
+        yield "Fence", "missing: a ruflo without the hook could keep a second history"
+    if found.next_command:
+        yield "Next", found.next_command

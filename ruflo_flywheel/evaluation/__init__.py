@@ -1,0 +1,1 @@
+"""From policies and scores to a receipt. Nothing here can change a store."""

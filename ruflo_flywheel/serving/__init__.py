@@ -1,0 +1,1 @@
+"""What an application uses to learn which policy to run."""
