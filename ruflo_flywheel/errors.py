@@ -36,15 +36,24 @@ class InvalidReceipt(BadInput):
 
 
 class ScorerFailed(BadInput):
-    """The scorer crashed, timed out or gave no number. No receipt was made."""
+    """The scorer crashed, timed out or gave no number, so no receipt was made.
 
-    def __init__(self, task_id: str, arm: str, problem: str) -> None:
-        super().__init__(
-            "scorer_failed",
+    `kept_calls` is the number of finished calls that resuming the evaluation will not repeat.
+    """
+
+    def __init__(self, task_id: str, arm: str, problem: str, kept_calls: int = 0) -> None:
+        reason = (
             f"The scorer failed on task {task_id!r} with the {arm} policy: {problem}. "
-            "No receipt was made. Fix the scorer or the task, and evaluate again.",
+            "No receipt was made. Fix the scorer or the task, and evaluate again."
         )
+        if kept_calls:
+            reason += (
+                f" Finished calls were kept ({kept_calls:,}): to make only the others, "
+                "add --resume (in Python, resume=True)."
+            )
+        super().__init__("scorer_failed", reason)
         self.task_id = task_id
+        self.kept_calls = kept_calls
 
 
 class StoreDamaged(FlywheelError):

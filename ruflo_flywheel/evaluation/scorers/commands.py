@@ -1,0 +1,86 @@
+"""One call of a scorer that is a program."""
+
+import json
+import os
+import signal
+import subprocess
+import tempfile
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import IO
+
+from ... import limits
+from ...common.values import Json, JsonObject, parse_json
+from ...errors import BadInput
+from .answers import CallFailed, Unusable
+
+_SECRET_VARIABLES = ("RUFLO_FLYWHEEL_LEDGER_KEY", "RUFLO_FLYWHEEL_SIGNING_KEY")
+
+
+class CommandCall:
+    """Give a program `{"policy", "task"}` on standard input, and take its last line of output."""
+
+    def __init__(self, command: Sequence[str], policy: JsonObject, task: Json) -> None:
+        self._command = command
+        self._request = {"policy": policy, "task": task}
+        self._guard = threading.Lock()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._stopped = False
+
+    def run(self) -> object:
+        """Run the program to its end, and give its answer as text or as a JSON object."""
+        # Files, not pipes: a talkative scorer then costs no memory.
+        with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+            process = self._start(out, err)
+            process.communicate(json.dumps(self._request).encode())
+            with self._guard:
+                self._process = None
+            if process.returncode:
+                message = _last_line(err)[-1000:] or "no message"
+                raise CallFailed(f"exit code {process.returncode} ({message})")
+            line = _last_line(out)
+        if len(line.encode()) > limits.SCORE_LINE_BYTES:
+            raise Unusable(f"its last line is past the limit of {limits.SCORE_LINE_BYTES:,} bytes")
+        if not line.startswith("{"):
+            return line
+        try:
+            return parse_json(line, "its output")
+        except BadInput:
+            problem = f"its last line, {line:.80}, is not JSON with each name once"
+            raise Unusable(problem) from None
+
+    def stop(self) -> None:
+        """Kill the program and its children, or keep it from starting. Any thread may call this."""
+        with self._guard:
+            self._stopped = True
+            if self._process is not None:
+                with suppress(OSError):
+                    if hasattr(os, "killpg"):
+                        os.killpg(self._process.pid, signal.SIGKILL)
+                    self._process.kill()
+
+    def _start(self, out: IO[bytes], err: IO[bytes]) -> "subprocess.Popen[bytes]":
+        environment = {k: v for k, v in os.environ.items() if k not in _SECRET_VARIABLES}
+        with self._guard:
+            if self._stopped:
+                raise CallFailed("the call was stopped")
+            try:
+                self._process = subprocess.Popen(
+                    self._command,
+                    stdin=subprocess.PIPE,
+                    stdout=out,
+                    stderr=err,
+                    env=environment,
+                    start_new_session=True,  # So that one signal reaches all of its children.
+                )
+            except OSError as error:
+                hint = "a script needs its interpreter, as in `python3 score.py`"
+                problem = f"{self._command[0]} cannot be run ({error.strerror}; {hint})"
+                raise Unusable(problem) from None
+            return self._process
+
+
+def _last_line(file: IO[bytes]) -> str:
+    file.seek(max(0, file.seek(0, os.SEEK_END) - 2 * limits.SCORE_LINE_BYTES))
+    return file.read().decode(errors="replace").strip().rpartition("\n")[2].strip()

@@ -1,0 +1,100 @@
+"""Keeping the answers of finished calls, and finding those that the caller asked to reuse.
+
+Answers lie on shelves, each named by a hash of what its answers have in common:
+
+    With a scorer version   the version and one exact policy. The shelf stays.
+    Without                 the scorer's name, both exact policies and the arm. The shelf belongs
+                            to one unfinished evaluation, and goes when that is done or begun anew.
+
+A line on a shelf is a CRC-32 in hex, a space, and the JSON of `[hash of the task, answer]`.
+"""
+
+import hashlib
+import json
+import os
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Protocol
+
+from ...common.values import Json, JsonObject
+from .answers import Answer
+from .options import Scorer, ScorerOptions
+
+
+class Shelves(Protocol):
+    """Named collections of lines, which outlive the process."""
+
+    def lines(self, shelf: str) -> Iterable[bytes]:
+        """Give a shelf's lines, oldest first. Any of them may be torn."""
+
+    def add(self, shelf: str, line: bytes) -> None:
+        """Add a line to a shelf."""
+
+    def clear(self, shelf: str) -> None:
+        """Remove a shelf's lines."""
+
+
+class KeptScores:
+    """The kept answers of one evaluation, and the count of what it reused and called."""
+
+    def __init__(self, shelves: Shelves, options: ScorerOptions) -> None:
+        self._shelves, self._options = shelves, options
+        self._shelf_of: dict[str, str] = {}
+        self._earlier: dict[str, dict[str, Answer]] = {}
+        self.reused = 0
+        self.made = 0
+        self.retried = 0
+
+    def begin(self, policies: Mapping[str, JsonObject]) -> None:
+        """Load what may be reused for these policies, by arm."""
+        options = self._options
+        for arm, policy in policies.items():
+            if options.scorer_version is None:
+                shelf = "unfinished-" + _exact_hash([_name_of(options.scorer), policies, arm])
+            else:
+                shelf = "version-" + _exact_hash([options.scorer_version, policy])
+            self._shelf_of[arm] = shelf
+            if options.scorer_version is None and not options.resume:
+                # The scorer may have changed since, so a later resume must not find these.
+                self._shelves.clear(shelf)
+            else:
+                self._earlier[arm] = dict(_sound_records(self._shelves.lines(shelf)))
+
+    def find(self, arm: str, task_id: str, task: Json) -> Answer | None:
+        """Give the answer that an earlier run kept for this call, if it may be reused."""
+        earlier = self._earlier.get(arm)
+        return earlier.get(_exact_hash([task_id, task])) if earlier else None
+
+    def keep(self, arm: str, task_id: str, task: Json, answer: Answer) -> None:
+        """Keep the answer of a call that has just finished."""
+        record = json.dumps([_exact_hash([task_id, task]), answer]).encode()
+        self._shelves.add(self._shelf_of[arm], b"%08x %s" % (zlib.crc32(record), record))
+        self.made += 1
+
+    def finish(self) -> None:
+        """Drop what served only to resume this evaluation, whose receipt is now safe."""
+        if self._options.scorer_version is None:
+            for shelf in self._shelf_of.values():
+                self._shelves.clear(shelf)
+
+
+def _sound_records(lines: Iterable[bytes]) -> Iterator[tuple[str, Answer]]:
+    """Read the lines whose checksums hold. The call of any other line is simply made again."""
+    for line in lines:
+        checksum, _, record = line.partition(b" ")
+        if record and checksum == b"%08x" % zlib.crc32(record):
+            task_hash, answer = json.loads(record)
+            yield task_hash, answer
+
+
+def _exact_hash(value: Json) -> str:
+    """Hash a value as a scorer gets it: 1.0 is not 1, and the order of keys counts."""
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:32]
+
+
+def _name_of(scorer: Scorer | None) -> list[str]:
+    """Name a scorer by its command, or by where its function is defined."""
+    if scorer is None or callable(scorer):
+        named = scorer if hasattr(scorer, "__qualname__") else type(scorer)
+        return [str(getattr(named, part, "")) for part in ("__module__", "__qualname__")]
+    return [os.fsdecode(word) for word in scorer]

@@ -1,0 +1,119 @@
+"""Scoring both policies on every held-out task."""
+
+import json
+import unicodedata
+from collections.abc import Mapping
+from contextlib import suppress
+
+from ... import limits
+from ...common.values import Json, JsonObject
+from ...errors import BadInput, ScorerFailed
+from ...receipts.measurements import Needs, TaskScores
+from .answers import Answer, CallFailed, Unusable, by_metric, read_answer
+from .attempts import Request
+from .kept import KeptScores
+from .options import ScorerOptions, check_scorer_options
+from .schedule import Failure, Job, Schedule
+
+
+def run_scorer(
+    options: ScorerOptions,
+    baseline: JsonObject,
+    candidate: JsonObject,
+    tasks: Mapping[str, Json],
+    needs: Needs,
+    *,
+    group_column: str | None = None,
+    kept: KeptScores | None = None,
+) -> list[TaskScores]:
+    """Call the scorer for each task and policy, and give the metrics of `needs` in task order.
+
+    Groups and slices are read from the tasks' own fields, and BadInput is raised before any call
+    if one is missing. The first call that fails for good, or whose answer lacks a metric, raises
+    ScorerFailed. `kept` takes each answer as it comes, and supplies those that may be reused.
+    """
+    check_scorer_options(options)
+    groups, slices = {}, {}
+    for task_id, task in tasks.items():
+        groups[task_id] = None if group_column is None else _label(task_id, task, group_column)
+        slices[task_id] = {name: _label(task_id, task, name) for name in needs.slice_columns}
+    answers = _answers(options, {"baseline": baseline, "candidate": candidate}, tasks, needs, kept)
+    return [
+        TaskScores(
+            task_id,
+            by_metric(answers[Job(task_id, "baseline")], needs.metrics),
+            by_metric(answers[Job(task_id, "candidate")], needs.metrics),
+            groups[task_id],
+            slices[task_id],
+        )
+        for task_id in tasks
+    ]
+
+
+def _answers(
+    options: ScorerOptions,
+    policies: Mapping[str, JsonObject],
+    tasks: Mapping[str, Json],
+    needs: Needs,
+    kept: KeptScores | None,
+) -> dict[Job, Answer]:
+    """Get an answer for each task and policy: a kept one where allowed, and else a new one."""
+    scorer = options.scorer
+    if scorer is None:
+        raise BadInput("invalid_argument", "Give a scorer with the tasks.")
+    jobs = [Job(task_id, arm) for task_id in tasks for arm in policies]
+    answers: dict[Job, Answer] = {}
+    if kept:
+        kept.begin(policies)
+        for job in jobs:
+            with suppress(Unusable):  # None was kept, or it lacks a metric that is needed now.
+                earlier = kept.find(job.arm, job.task_id, tasks[job.task_id])
+                answers[job] = read_answer(earlier, needs.metrics)
+        kept.reused = len(answers)
+
+    def request_for(job: Job) -> Request:
+        policy, task = policies[job.arm], tasks[job.task_id]
+        return Request(scorer, policy, task, needs.metrics, options.timeout_s)
+
+    def answered(job: Job, answer: Answer) -> None:
+        answers[job] = answer
+        if kept:
+            kept.keep(job.arm, job.task_id, tasks[job.task_id], answer)
+        if options.progress:
+            options.progress(len(answers), len(jobs))
+
+    if answers and options.progress:
+        options.progress(len(answers), len(jobs))
+    schedule = Schedule(options, request_for, answered)
+    failure = schedule.run([job for job in jobs if job not in answers])
+    if failure:
+        kept_calls = len(answers) if kept else 0
+        raise ScorerFailed(*failure.job, _problem(failure), kept_calls) from failure.error
+    if kept:
+        kept.retried = schedule.retried
+    return answers
+
+
+def _problem(failure: Failure) -> str:
+    error = failure.error
+    problem = str(error) if isinstance(error, CallFailed) else repr(error)
+    return problem if failure.attempts == 1 else f"{problem}, after {failure.attempts} attempts"
+
+
+def _label(task_id: str, task: Json, column: str) -> str:
+    """Read the field of a task that names its group or its slice, as text."""
+    fields, place = task if isinstance(task, Mapping) else {}, f"The task {task_id!r:.80}"
+    if column not in fields:
+        raise BadInput(
+            "missing_column",
+            f"{place} has no {column!r} among its fields {list(fields)[:20]!r:.300}. "
+            "Give every task that field.",
+        )
+    value = fields[column]
+    text = value if isinstance(value, str) else json.dumps(value)
+    label = unicodedata.normalize("NFC", text).strip()
+    if value is None or isinstance(value, dict | list) or not label:
+        reason = f"{place} has {value!r:.40} as its {column!r}. Give it one name or number."
+        raise BadInput("invalid_row", reason)
+    limits.enforce(len(label), limits.NOTE_CHARACTERS, f"characters for its {column!r}", place)
+    return label
