@@ -19,15 +19,20 @@ from ruflo_flywheel.storage.session import Session
 
 from .checker import scenario
 from .simdisk import SimDisk
+from .terms import TERMS
 from .watched import Call
 from .workloads import WORKLOADS
 
 Patch = Callable[[], AbstractContextManager[object]]
 
+_GONE = "an acknowledged or served change is gone"
+_NOT_DURABLE = f"answered before .* was durable|neither before nor after: damaged|{_GONE}"
+
 
 class Bug(NamedTuple):
     plant: Patch
     hunt_in: Sequence[str]  # The jobs to try, so that the hunt is short.
+    expects: str  # A pattern for the violation that it should cause.
 
 
 def _around(owner: object, name: str, change: Callable[..., Any]) -> Patch:
@@ -154,57 +159,81 @@ def bugs() -> dict[str, Bug]:
     for name in WORKLOADS:
         for site in dict.fromkeys(_syncs(name)):
             syncs.setdefault(site, []).append(f"power/{name}")
-    terms = ("baselineRef", "decision", "expectedLedgerHead", "gateVersion", "expiresAt", "signer")
     return {
         **{
-            f"no {call} of {place}": Bug(_without_sync(call, place), jobs)
+            f"no {call} of {place}": Bug(_without_sync(call, place), jobs, _NOT_DURABLE)
             for (call, place), jobs in syncs.items()
         },
         "no sync after truncating": Bug(
             _around(durable, "cut", lambda _, disk, path, end: disk.truncate(disk.open(path), end)),
             ["errors/promote-after-torn-write", "power/recover"],
+            _NOT_DURABLE,
         ),
         "no witness": Bug(
-            _around(survey, "read_witness", _believe_the_journal), ["damage/records"]
+            _around(survey, "read_witness", _believe_the_journal),
+            ["damage/records"],
+            "the answer to status is wrong",
         ),
         "the pointer written in place": Bug(
-            _around(pointer, "replace_file", _in_place), ["kills/promote"]
+            _around(pointer, "replace_file", _in_place),
+            ["kills/promote"],
+            "the pointer is not whole",
         ),
         "the pointer written before the commit": Bug(
-            _around(Session, "transact", _serve_first), ["kills/promote"]
+            _around(Session, "transact", _serve_first), ["kills/promote"], _GONE
         ),
         "no lock": Bug(
-            _around(Disk, "lock", lambda *_: nullcontext()), ["races/lock-file-deleted"]
+            _around(Disk, "lock", lambda *_: nullcontext()),
+            ["races/lock-file-deleted"],
+            "a second writer got in",
         ),
-        "a forked child keeps the lock": Bug(_keep_inherited_locks, ["races/fork-while-locked"]),
-        "the CRC ignored": Bug(_around(records, "decode_line", _ignore_crc), ["damage/header"]),
+        "a forked child keeps the lock": Bug(
+            _keep_inherited_locks, ["races/fork-while-locked"], "StoreBusy"
+        ),
+        "the CRC ignored": Bug(
+            _around(records, "decode_line", _ignore_crc),
+            ["damage/header"],
+            "the journal has format|verdict is wrong",
+        ),
         "the tail not written again": Bug(
-            _around(durable, "write_at", _only_sync_the_tail), ["errors/promote"]
+            _around(durable, "write_at", _only_sync_the_tail), ["errors/promote"], _GONE
         ),
         "the witness not written again": Bug(
-            _around(Session, "affirm", _nothing), ["power/promote"]
+            _around(Session, "affirm", _nothing), ["power/promote"], _GONE
         ),
         "short writes taken as whole": Bug(
-            _around(durable._File, "write", _assume_whole_writes), ["errors/promote"]
+            _around(durable._File, "write", _assume_whole_writes), ["errors/promote"], _GONE
         ),
-        "debris not quarantined": Bug(_around(durable, "set_aside", _nothing), ["kills/recover"]),
+        "debris not quarantined": Bug(
+            _around(durable, "set_aside", _nothing), ["kills/recover"], "not quarantined"
+        ),
         "evaluation repairs the pointer": Bug(
-            _around(Flywheel, "_register", _register_and_serve), ["kills/evaluate"]
+            _around(Flywheel, "_register", _register_and_serve),
+            ["kills/evaluate"],
+            "a pure operation changed the pointer",
         ),
         "checkpoint pages not checked": Bug(
             _around(index.Section, "_check", lambda _, __, page, ___: page[:-4]),
             ["damage/checkpoint"],
+            r"the answer to \w+ is wrong|derived files changed an answer",
         ),
         "a cached state not checked against the journal": Bug(
             _around(Journal, "ends_transaction_at", lambda *_: True),
             ["damage/files-with-checkpoint"],
+            "derived files changed an answer",
         ),
         "a write around the Disk": Bug(
-            _around(session, "write_witness", _log_around_the_disk), ["strace/all-workloads"]
+            _around(session, "write_witness", _log_around_the_disk),
+            ["strace/all-workloads"],
+            "went around the Disk",
         ),
         **{
-            f"the term {term} dropped": Bug(_drop_term(term), ["soak/one-flaw-each"])
-            for term in terms
+            f"the term {term} dropped": Bug(
+                _drop_term(term),
+                ["terms/each-alone"],
+                f"^{re.escape(term)}: the flawed receipt is eligible",
+            )
+            for term in TERMS
         },
     }
 

@@ -1,9 +1,12 @@
 """The list of jobs, and running one."""
 
 import functools
+import hashlib
+import re
 from contextlib import suppress
+from pathlib import Path
 
-from . import damage, errors, kills, power, races, soak, traced
+from . import damage, errors, kills, power, races, soak, terms, traced
 from .checker import scenario
 from .memo import remembering
 from .planted import bugs, planted
@@ -16,34 +19,60 @@ FAMILIES = {
     "errors": errors.JOBS,
     "damage": damage.JOBS,
     "races": races.JOBS,
+    "terms": terms.JOBS,
     "soak": soak.JOBS,
 }
 
 
 def all_jobs() -> dict[str, Job]:
     jobs = {f"{family}/{name}": job for family, js in FAMILIES.items() for name, job in js.items()}
-    return jobs | {f"planted/{name}": functools.partial(_hunt, name) for name in bugs()}
+    return jobs | {f"planted/{name}": functools.partial(hunt, name) for name in bugs()}
 
 
 def run_job(name: str, settings: Settings) -> Tally:
+    """Run one job up to its first violation."""
     tally = Tally()
     with remembering(), suppress(Enough), tally.case("setting up"):
         tally.cases -= 1
         all_jobs()[name](settings, tally)
+    if not (tally.violations or tally.skipped or settings.planted or settings.long):
+        _mark_of_passing(name, settings).touch()
     return tally
 
 
-def _hunt(bug: str, settings: Settings, tally: Tally) -> None:
+def hunt(name: str, settings: Settings, tally: Tally) -> None:
+    """Count a bug as caught if a job that passes without it fails with it, as the bug expects."""
     tally.cases += 1
-    settings = settings._replace(planted=bug, long=False)
-    for name in bugs()[bug].hunt_in:
-        # What was learned of a sound product must not excuse a broken one, nor the reverse.
-        scenario.cache_clear()
-        with planted(None if name.startswith("strace/") else bug):
-            found = run_job(name, settings)
-        scenario.cache_clear()
-        if found.violations or found.skipped:
-            tally.caught_by = None if found.skipped else f"{name}: {found.violations[0]}"
-            tally.skipped = found.skipped
-            return
+    bug, sound = bugs()[name], settings._replace(long=False)
+    for job in bug.hunt_in:
+        if not _mark_of_passing(job, sound).exists():
+            control = run_job(job, sound)
+            tally.skipped = control.skipped
+            if control.violations:
+                tally.violations.append(f"{job} fails without the bug: {control.violations[0]}")
+            if control.violations or control.skipped:
+                return
+        found = _run_with_bug(job, sound._replace(planted=name))
+        if not found.violations:
+            continue
+        if found.crashed or not re.search(bug.expects, found.violations[0]):
+            tally.violations.append(f"{job} fails for another reason: {found.violations[0]}")
+        else:
+            tally.caught_by = f"{job}: {found.violations[0]}"
+        return
     tally.violations.append("the suite did not catch this bug")
+
+
+def _run_with_bug(job: str, settings: Settings) -> Tally:
+    # What was learned of a sound product must not excuse a broken one, nor the reverse.
+    scenario.cache_clear()
+    # strace's job plants the bug itself, in the process that it traces.
+    with planted(None if job.startswith("strace/") else settings.planted):
+        found = run_job(job, settings)
+    scenario.cache_clear()
+    return found
+
+
+def _mark_of_passing(job: str, settings: Settings) -> Path:
+    """Return the file by which workers share that a job passed, so that none runs it twice."""
+    return settings.folder / f"passed-{hashlib.sha256(job.encode()).hexdigest()}"

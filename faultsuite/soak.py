@@ -118,33 +118,4 @@ def soak(shard: int, settings: Settings, tally: Tally) -> None:
             run.finish()
 
 
-def one_flaw_each(_: Settings, tally: Tally) -> None:
-    """A random run may never offer a receipt that only one term stops, so these always do."""
-    for flaw in ("", *QUIRKS, "decision", "expiry", "signer"):
-        with tally.case(f"a receipt with the flaw {flaw or 'none'}"):
-            world = simulated()
-            game = Game(world)
-            moves = [
-                game.reset(world.now_ms),
-                game.submit(world, 30, 0, flaw != "decision", 40, flaw),
-                game.trust(flaw != "signer"),
-            ]
-            model, (offer,) = game.start, game.offers
-            for move in moves:
-                model = _agree(move, world, model)
-            world.now_ms += 40_000 if flaw == "expiry" else 0
-            model = _agree(game.promote(offer, world.now_ms), world, model)
-            require(model.epoch == (0 if flaw else 1), "the flaw did not decide the outcome")
-            require(game.matching(world, [model]), "the state is not the model's")
-
-
-def _agree(move: Move, world: World, model: Model) -> Model:
-    after, success = move.predict(model)
-    require(move.play(world) == success, f"{move.label} did not answer {success}")
-    return after
-
-
-JOBS: dict[str, Job] = {
-    "one-flaw-each": one_flaw_each,
-    **{f"runs-{shard}": partial(soak, shard) for shard in range(4)},
-}
+JOBS: dict[str, Job] = {f"runs-{shard}": partial(soak, shard) for shard in range(4)}

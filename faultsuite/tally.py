@@ -7,6 +7,8 @@ from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
+from ruflo_flywheel import FlywheelError
+
 
 class Violation(Exception):
     """A promise was broken."""
@@ -37,6 +39,7 @@ class Tally:
     kills: int = 0
     crash_states: set[bytes] = field(default_factory=set)
     violations: list[str] = field(default_factory=list)
+    crashed: bool = False  # The violation was an exception that nothing raises on purpose.
     skipped: str | None = None
     caught_by: str | None = None
 
@@ -49,6 +52,7 @@ class Tally:
         except Exception as error:
             problem = str(error) if isinstance(error, Violation) else repr(error)
             self.violations.append(f"{label}: {problem}")
+            self.crashed = not isinstance(error, Violation | FlywheelError)
             raise Enough from None
 
 

@@ -9,9 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from ruflo_flywheel import Flywheel, PromotionResult
+from ruflo_flywheel.core.history import Past
+from ruflo_flywheel.core.replay import EMPTY
 from ruflo_flywheel.storage.disk import Access, Disk, system_disk
 from ruflo_flywheel.storage.durable import replace_file
 from ruflo_flywheel.storage.host import Host
+from ruflo_flywheel.storage.journal import Journal
 from ruflo_flywheel.storage.layout import Layout
 
 from .fixtures import START_MS, counting_ids, key, make_receipt, policy
@@ -70,6 +73,12 @@ class World:
         result = self.promote(receipt_id)
         assert result.success, result.reason
         return receipt_id
+
+    def history(self) -> Past:
+        """Replay the whole journal."""
+        journal = Journal(self.disk, self.layout.journal)
+        *_, (_, state) = journal.replay(EMPTY, journal.size())
+        return Past(state, journal.transaction_at)
 
     def get(self, name: str) -> bytes | None:
         try:
