@@ -21,7 +21,9 @@ if TYPE_CHECKING:
         StoreDamaged,
     )
     from .evaluation.evaluate import EvaluationInput
-    from .evaluation.scores import PairedScore, read_scores, read_tasks
+    from .evaluation.layout import ScoreTable
+    from .evaluation.scores import PairedScore, read_scores
+    from .evaluation.tasks import read_tasks
     from .flywheel import Flywheel
     from .operations.founding import make_key_pair
     from .results import (
@@ -52,6 +54,7 @@ __all__ = [
     "PromotionResult",
     "ReceiptState",
     "RecoveryResult",
+    "ScoreTable",
     "ScorerFailed",
     "ServedPolicy",
     "ServedPolicyState",

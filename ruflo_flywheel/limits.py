@@ -3,6 +3,9 @@
 from .errors import BadInput
 
 INPUT_BYTES = 16 * 2**20
+SCORE_FILE_BYTES = 2**30  # It is streamed.
+DOCUMENT_BYTES = 64 * 2**20  # Parsed whole: a JSON document, a line, an archive's member.
+TABLE_ROWS = 1_000_000
 POLICY_BYTES = 2**20
 NESTING_LEVELS = 64
 PAIRED_TASKS = 50_000

@@ -47,7 +47,8 @@ SCORES = "evaluate --candidate policy --scores input"
 
 PAST = {
     "an endless receipt": ("register /dev/zero", lambda _: "", "16,777,216 bytes"),
-    "a large input": (SCORES, lambda _: " " * (limits.INPUT_BYTES + 1), "16,777,216 bytes"),
+    "a large input": (POLICY, lambda _: " " * (limits.INPUT_BYTES + 1), "16,777,216 bytes"),
+    "an endless line": (SCORES.replace("input", "/dev/zero"), lambda _: "", "67,108,864 bytes"),
     "a large policy": (POLICY, lambda _: json.dumps({"a": "x" * 2**20}), "1,048,576 bytes"),
     "a policy of many values": (POLICY, lambda _: f'{{"a": {[0] * 5_000_000}}}', "1,048,576 bytes"),
     "a receipt's policy": (

@@ -16,6 +16,7 @@ from ..results import EvaluationReceipt
 from . import frame
 from .frame import Call, Reply, command, file_option
 from .output import progress_bar, table
+from .score_options import read_task_file, score_options, score_table, take_layout
 
 
 @command(
@@ -25,13 +26,7 @@ from .output import progress_bar, table
 )
 @file_option("--candidate", required=True, help="The policy to try.")
 @file_option("--private-key", help="Sign the receipt. An unsigned one cannot be promoted.")
-@file_option("--scores", help="CSV, JSON or JSON Lines: taskId, baselineScore, candidateScore.")
-@file_option("--baseline-scores", help="Or two files, joined by task ID: the baseline's,")
-@file_option("--candidate-scores", help="and the candidate's.")
-@click.option("--task-column", metavar="NAME", help="The column of task IDs.")
-@click.option("--baseline-column", metavar="NAME", help="The column of the baseline's scores.")
-@click.option("--candidate-column", metavar="NAME", help="The column of the candidate's scores.")
-@click.option("--decimal-mark", type=click.Choice([".", ","]), help="Settles what 1,234 means.")
+@score_options
 @file_option("--tasks", help="Or held-out tasks, each with an ID, for the scorer.")
 @click.option("--scorer", metavar="COMMAND", help='Reads {"policy", "task"}, and prints a score.')
 @click.option(
@@ -66,7 +61,6 @@ def evaluate(
 ) -> Reply:
     """Compare a candidate with the champion, and register the receipt. Promotes nothing."""
     from ..evaluation.evaluate import EvaluationInput
-    from ..evaluation.scores import read_scores, read_tasks
 
     sources = [[scores], [baseline_scores, candidate_scores], [tasks, scorer]]
     if [all(source) for source in sources if any(source)] != [True]:
@@ -74,17 +68,15 @@ def evaluate(
             "Give --scores, or --baseline-scores with --candidate-scores, or --tasks with --scorer."
         )
     flywheel, score_file = call.open(), scores or baseline_scores
-    layout = {
-        name: given.pop(name)
-        for name in ("task_column", "baseline_column", "candidate_column", "decimal_mark")
-    }
+    layout = take_layout(given)
+    scored: Any = score_table(score_file, candidate_scores, layout) if score_file else None
     with _unwinding_on_sigterm(), progress_bar("Scoring") as progress:
         result = flywheel.evaluate_flywheel_candidate(
             EvaluationInput(
                 candidate=read_policy(candidate),
                 baseline=read_policy(baseline) if baseline else None,
-                scores=read_scores(score_file, candidate_scores, **layout) if score_file else None,
-                tasks=read_tasks(tasks, task_column=layout["task_column"]) if tasks else None,
+                scores=scored,
+                tasks=read_task_file(tasks, layout) if tasks else None,
                 scorer=frame.split_command(scorer) if scorer else None,
                 gates=_gates(gates),
                 progress=progress,

@@ -1,27 +1,40 @@
-"""Paired scores and held-out tasks. No row is ever dropped or guessed at."""
+"""Gather both policies' scores, and pair them by task. No row is ever dropped or guessed at.
 
-import math
-import re
-import unicodedata
+A reader (readers/) turns a file into a stream of rows. Each row goes to the tally (tally.py) of
+the policy that it is about, or to both. The two tallies are then joined by task ID.
+"""
+
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Literal, NamedTuple
+from contextlib import contextmanager
+from typing import NamedTuple
 
 from .. import limits
-from ..common.values import Json, JsonObject, check_value
+from ..common.values import Json
 from ..errors import BadInput
-from ..inputs.files import FilePath, name_of
-from ..receipts.decimals import DECIMAL_CEILING
-from .tables import TASK, Column, Row, Rows, object_row, pick, read_rows
+from ..receipts.measurements import SCORE, Needs, TaskScores
+from .cells import DecimalMark, find_decimal_mark, to_label, to_score, to_task_id
+from .columns import Column, Picker
+from .layout import ScoreSource, ScoreTable, require
+from .readers import name_source, open_table
+from .summaries import refuse_summaries
+from .tables import Row, Variant, Wanted, no_tasks
+from .tally import Arm, Tally, Task, check_same_labels, score_columns, task_column
+from .tasks import check_tasks, read_tasks
+from .variants import Variants
 
-DecimalMark = Literal[".", ","]
+__all__ = [
+    "PairedScore",
+    "ScoreTable",
+    "check_scores",
+    "check_tasks",
+    "gather_scores",
+    "read_scores",
+    "read_tasks",
+    "to_score",
+    "to_task_id",
+]
 
-_BASELINE = Column(["baselineScore", "baseline"], "--baseline-column")
-_CANDIDATE = Column(["candidateScore", "candidate"], "--candidate-column")
-_WORDS = {"true": 1.0, "pass": 1.0, "passed": 1.0, "false": 0.0, "fail": 0.0, "failed": 0.0}
-_SUMMARY = re.compile(r"((grand|totals?|overall|sum|mean|average|avg|median|scores?)[ .:]*)+")
-_NUMBER = re.compile(r"([+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?) ?(%?)")
-_GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
-_SWAP_MARKS = str.maketrans(",.", ".,")
+_VARIANT = Column((), ["variant"], "--variant-column")
 
 
 class PairedScore(NamedTuple):
@@ -32,167 +45,203 @@ class PairedScore(NamedTuple):
     candidate_score: float
 
 
+class _Scored(NamedTuple):
+    """One policy's finished tally."""
+
+    source: str
+    tally: Tally
+    means: Mapping[str, Sequence[float]]
+
+
+def gather_scores(given: ScoreTable | Iterable[Json], needs: Needs) -> list[TaskScores]:
+    """Return what a gate needs from a ScoreTable, a data frame, or rows.
+
+    A row is a mapping with a file's column names, or a triple of a task's ID and both scores.
+    A score is a number, or a mapping from metric to number.
+    """
+    if isinstance(given, ScoreTable):
+        return _gather(given, needs)
+    if needs == Needs():
+        return _gather(ScoreTable(given, decimal_mark="."), needs)
+    with _pointing_to_score_table():
+        return _gather(ScoreTable(given, decimal_mark="."), needs)
+
+
 def read_scores(
-    path: FilePath,
-    candidate_path: FilePath | None = None,
+    path: ScoreSource,
+    candidate_path: ScoreSource | None = None,
     *,
     task_column: str | None = None,
     baseline_column: str | None = None,
     candidate_column: str | None = None,
     decimal_mark: DecimalMark | None = None,
 ) -> list[PairedScore]:
-    """Scores from one file; or the baseline's from one and the candidate's from another."""
-    task = TASK.named(task_column)
-    if candidate_path is None:
-        columns = [task, _BASELINE.named(baseline_column), _CANDIDATE.named(candidate_column)]
-        table = _scores(read_rows(path, columns), columns, decimal_mark, name_of(path))
-        return [PairedScore(task_id, *scores) for task_id, (_, scores) in table.items()]
+    """Read one score for each task and policy, now, from one file or from one for each policy.
 
-    def one_arm(
-        file: FilePath, arm: Column, name: str | None
-    ) -> dict[str, tuple[str, list[float]]]:
-        columns = [task, arm._replace(names=[*arm.names, "score"]).named(name)]
-        return _scores(read_rows(file, columns), columns, decimal_mark, name_of(file))
-
-    baseline = one_arm(path, _BASELINE, baseline_column)
-    candidate = one_arm(candidate_path, _CANDIDATE, candidate_column)
-    for ours, theirs, other in ((baseline, candidate, candidate_path), (candidate, baseline, path)):
-        for task_id, (place, _) in ours.items():
-            if task_id not in theirs:
-                raise BadInput(
-                    "unmatched_task",
-                    f"{place}: the task {task_id!r:.80} is not in {name_of(other)}. "
-                    "Score both policies on the same tasks.",
-                )
-    return [PairedScore(t, b[0], candidate[t][1][0]) for t, (_, b) in baseline.items()]
+    For several metrics, slices, groups and the other options, give a ScoreTable to the evaluation.
+    """
+    table = ScoreTable(
+        path,
+        candidate_path,
+        task_column=task_column,
+        baseline_column=baseline_column,
+        candidate_column=candidate_column,
+        decimal_mark=decimal_mark,
+    )
+    with _pointing_to_score_table():
+        return check_scores(table)
 
 
-def check_scores(scores: Iterable[Json]) -> list[PairedScore]:
-    """Scores from a program: triples, or mappings with a file's column names."""
-    columns = [TASK, _BASELINE, _CANDIDATE]
-
-    def row(number: int, value: Json) -> Row:
-        if isinstance(value, tuple | list) and len(value) == len(columns):
-            value = dict(zip(PairedScore._fields, value, strict=True))
-        return object_row(value, f"scores, item {number}")
-
-    rows = Rows(row(number, value) for number, value in enumerate(scores, 1))
-    table = _scores(rows, columns, ".", "scores")
-    return [PairedScore(task_id, *pair) for task_id, (_, pair) in table.items()]
+def check_scores(given: ScoreTable | Iterable[Json]) -> list[PairedScore]:
+    """Return the one unnamed score that a store without criteria compares."""
+    require(
+        not isinstance(given, ScoreTable) or given.group_column is None,
+        "Only a store with criteria can count groups. Leave out --group-column, or make a store "
+        "with --criteria.",
+    )
+    tasks = gather_scores(given, Needs())
+    return [PairedScore(t.task_id, t.baseline[SCORE], t.candidate[SCORE]) for t in tasks]
 
 
-def read_tasks(path: FilePath, *, task_column: str | None = None) -> dict[str, JsonObject]:
-    """Held-out tasks by their IDs, from JSON, JSON Lines or CSV."""
-    column = TASK.named(task_column)
-    return _tasks(read_rows(path, [column]).rows, column, name_of(path))
-
-
-def check_tasks(tasks: Mapping[str, Json] | Iterable[Json]) -> dict[str, Json]:
-    """Tasks from a program: a mapping from IDs, or objects that hold their own."""
-    if not isinstance(tasks, Mapping):
-        rows = (object_row(task, f"tasks, item {n}") for n, task in enumerate(tasks, 1))
-        return _tasks(rows, TASK, "tasks")
-    rows = (Row(f"tasks[{key!r}]", {"id": key, "body": task}) for key, task in tasks.items())
-    return {task_id: task["body"] for task_id, task in _tasks(rows, TASK, "tasks").items()}
-
-
-def to_task_id(label: object, place: str) -> str:
-    task_id = unicodedata.normalize("NFC", str(label)).strip()
-    if label is None or isinstance(label, bool | float | dict | list) or not task_id:
-        reason = f"{place} has no task ID. Give it one, as text, or remove the row."
-        raise BadInput("invalid_row", reason)
-    limits.enforce(len(task_id), limits.NOTE_CHARACTERS, "characters for a task ID", place)
-    return task_id
-
-
-def to_score(value: object, mark: DecimalMark = ".") -> float:
-    """A finite number, from a number, a boolean, or their text. Raises ValueError if not."""
-    if isinstance(value, str):
-        text = _plain(value)
-        if text in _WORDS:
-            return _WORDS[text]
-        match = _NUMBER.fullmatch(text.translate(_SWAP_MARKS) if mark == "," else text)
-        if not match:
-            raise ValueError("is empty" if not text else f"is {value!r:.60}, not a number")
-        value = float(match[1]) / (100 if match[2] else 1)
-    if value is None:
-        raise ValueError("is empty")
+@contextmanager
+def _pointing_to_score_table() -> Iterator[None]:
     try:
-        number = float(value)  # type: ignore[arg-type]  # numpy's and Decimal's numbers too.
-    except (TypeError, ValueError, OverflowError):
-        raise ValueError(f"is {value!r:.60}, not a number") from None
-    if math.isnan(number):
-        raise ValueError("is NaN")
-    if abs(number) >= DECIMAL_CEILING:
-        raise ValueError(f"is past the limit of {DECIMAL_CEILING:g}")
-    return number
+        yield
+    except BadInput as error:
+        if error.code not in ("missing_column", "variant_needed", "unscored_sample"):
+            raise
+        advice = "In Python, scores=ScoreTable(path) finds a store's metrics and takes any option."
+        raise BadInput(error.code, f"{error.reason} {advice}") from None
 
 
-def _tasks(rows: Iterable[Row], column: Column, source: str) -> dict[str, JsonObject]:
-    keyed = _keyed(rows, [column], source)
-    return {task_id: check_value(row.cells, row.place) for task_id, row, _ in keyed}
-
-
-def _keyed(
-    rows: Iterable[Row], columns: Sequence[Column], source: str
-) -> Iterator[tuple[str, Row, list[Json]]]:
-    seen: dict[str, str] = {}
-    for row, (label, *cells) in pick(rows, columns):
-        task_id = to_task_id(label, row.place)
-        if task_id in seen:
-            raise BadInput(
-                "repeated_task",
-                f"{row.place} repeats the task {task_id!r:.80} of {seen[task_id]}. "
-                "Keep one row for each task.",
-            )
-        seen[task_id] = row.place
-        yield task_id, row, cells
-    if not seen:
-        raise BadInput("empty_file", f"{source} has no tasks. It needs one row for each.")
-
-
-def _scores(
-    table: Rows, columns: Sequence[Column], mark: DecimalMark | None, source: str
-) -> dict[str, tuple[str, list[float]]]:
-    rows = {task: (row.place, cells) for task, row, cells in _keyed(table.rows, columns, source)}
-    last = next(reversed(rows))
-    if table.separator and _SUMMARY.fullmatch(last.casefold()):
-        raise BadInput(
-            "invalid_row",
-            f"{rows[last][0]}: {last!r} looks like a summary, which would count as a task. "
-            "Remove the row, or move it up if it is a task.",
+def _gather(layout: ScoreTable, needs: Needs) -> list[TaskScores]:
+    baseline = Arm("baseline", layout.baseline_column, layout.baseline_variant)
+    candidate = Arm("candidate", layout.candidate_column, layout.candidate_variant)
+    _check_options(layout, needs)
+    if layout.candidate_source is None:
+        before, after = _read(layout.source, [baseline, candidate], layout, needs)
+    else:
+        [before] = _read(layout.source, [baseline], layout, needs)
+        [after] = _read(layout.candidate_source, [candidate], layout, needs)
+    _check_comparable(before, after)
+    return [
+        TaskScores(
+            task_id,
+            dict(zip(needs.metrics, before.means[task_id], strict=True)),
+            dict(zip(needs.metrics, after.means[task_id], strict=True)),
+            None if layout.group_column is None else task.labels[layout.group_column],
+            {name: task.labels[name] for name in needs.slice_columns},
         )
-    mark = mark or _decimal_mark(rows.values(), table.separator)
-    for place, cells in rows.values():
-        for number, cell in enumerate(cells):
-            try:
-                cells[number] = to_score(cell, mark)
-            except ValueError as error:
-                raise BadInput(
-                    "invalid_score",
-                    f"{place}: {columns[number + 1].names[0]} {error}. "
-                    f"Give a score such as 0{mark}75, true or false, or remove the task.",
-                ) from None
-    return rows
+        for task_id, task in before.tally.tasks.items()
+    ]
 
 
-def _decimal_mark(rows: Iterable[tuple[str, list[Json]]], separator: str | None) -> DecimalMark:
-    """One cell such as 0,5 settles it. 1,234 alone may be a thousand, and so may 1.234."""
-    texts = [(p, _plain(cell)) for p, cells in rows for cell in cells if isinstance(cell, str)]
-    marks: tuple[DecimalMark, DecimalMark] = (",", ".") if separator == ";" else (".", ",")
-    for _, text in texts:
-        used = [mark for mark in marks if mark in text]
-        if len(used) == 1 and not _GROUPED.fullmatch(text):
-            return used[0]
-    for place, text in texts:
-        if marks[1] in text and _GROUPED.fullmatch(text):
-            raise BadInput(
-                "ambiguous_number",
-                f"{place}: {text!r} may be a fraction or a thousand. If it is a fraction, give "
-                f"--decimal-mark '{marks[1]}'. If not, save it without thousands separators.",
+def _check_options(layout: ScoreTable, needs: Needs) -> None:
+    metrics = ", ".join(needs.metrics)
+    names_columns = layout.baseline_column is not None or layout.candidate_column is not None
+    require(
+        not names_columns or (len(needs.metrics) == 1 and not layout.metric_columns),
+        "--baseline-column and --candidate-column are for one metric, without --metric-column. "
+        f"This store judges {metrics}: give --metric-column METRIC=NAME.",
+    )
+    for metric in layout.metric_columns:
+        reason = f"--metric-column names {metric!r:.60}, but this store judges only {metrics}."
+        require(metric in needs.metrics, reason)
+
+
+def _read(source: ScoreSource, arms: list[Arm], layout: ScoreTable, needs: Needs) -> list[_Scored]:
+    """Read one table, which holds the scores of one policy or of both."""
+    name = name_source(source, "scores" if len(arms) == 2 else f"the {arms[0].name}'s scores")
+    by_variant = layout.variant_column is not None or any(a.variant is not None for a in arms)
+    paired = len(arms) == 2 and not by_variant
+    tallies = [Tally(layout, needs, arm, paired=paired) for arm in arms]
+    columns = [c for arm in arms for c in score_columns(layout, needs, arm, paired=paired)]
+    wanted = Wanted(task_column(layout, paired=paired), columns, paired, layout.rows_at)
+    variant_picker = Picker(_VARIANT.named(layout.variant_column)) if by_variant else None
+    with open_table(source, name, wanted) as table:
+        _deal(table.rows, tallies, variant_picker, name)
+    texts = (text for tally in tallies for text in tally.texts())
+    mark = layout.decimal_mark or find_decimal_mark(texts, table.separator)
+    scored = [_Scored(name, tally, tally.means(mark)) for tally in tallies]
+    for together in [scored] if paired else [[one] for one in scored]:
+        tasks = together[0].tally.tasks
+        if not together[0].tally.from_tool:
+            refuse_summaries(
+                {task: [s for one in together for s in one.means[task]] for task in tasks},
+                {task_id: task.place for task_id, task in tasks.items()},
+                is_sheet=table.separator is not None,
             )
-    return marks[0]
+    return scored
 
 
-def _plain(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).strip().lower().replace("\N{MINUS SIGN}", "-")
+def _deal(rows: Iterable[Row], tallies: list[Tally], picker: Picker | None, source: str) -> None:
+    """Give each row to the tallies that it belongs to. `picker` finds a row's variant."""
+    variants = Variants(source)
+    chosen: dict[str, int] = {}
+    count, from_tool = 0, False
+    for count, row in enumerate(rows, 1):
+        limits.enforce(count, limits.TABLE_ROWS, "rows", source)
+        from_tool = row.sample is not None
+        variant = _variant_of(row, picker)
+        number = None if variant is None else variants.add(variant)
+        for tally in tallies:
+            name, _, choice = tally.arm
+            if choice is None and len(tallies) == 2 and (from_tool or picker):
+                continue  # Refused below, once all the variants can be listed.
+            if number is None or (
+                (choice is None or variants.selects(choice, number))
+                and chosen.setdefault(name, number) == number
+            ):
+                tally.add(row)
+    if count == 0:
+        raise no_tasks(source)
+    if len(tallies) == 2 and (from_tool or picker) and len(variants) < 2:
+        raise BadInput(
+            "variant_needed",
+            f"{source} holds the results of one policy. Give the two runs' files as "
+            "--baseline-scores and --candidate-scores.",
+        )
+    if variants:
+        numbers = {variants.only(t.arm.variant, f"--{t.arm.name}-variant") for t in tallies}
+        if len(numbers) < len(tallies):
+            raise variants.refusal("would be compared with itself, and has these variants")
+
+
+def _variant_of(row: Row, picker: Picker | None) -> Variant | None:
+    by_tool = row.sample.variant if row.sample else None
+    if picker is None or (by_tool and not picker.column.names):
+        return by_tool
+    return Variant((to_label(picker.pick(row.cells, row.place), picker.column.title, row.place),))
+
+
+def _check_comparable(before: _Scored, after: _Scored) -> None:
+    """Refuse two tallies unless they measure the same thing on the same tasks."""
+    for ours, theirs in ((before, after), (after, before)):
+        for task_id, task in ours.tally.tasks.items():
+            if task_id not in theirs.tally.tasks:
+                other = theirs.source
+                if other == ours.source:
+                    other = f"the {theirs.tally.arm.name}'s rows"
+                raise _unmatched(task_id, task, f"is not in {other}")
+    for task_id, task in before.tally.tasks.items():
+        twin = after.tally.tasks[task_id]
+        check_same_labels(task_id, task, twin.labels, twin.place)
+        if task.content and twin.content and task.content != twin.content:
+            raise _unmatched(task_id, task, f"is another task than the one in {twin.place}")
+    if before.tally.arm.column and after.tally.arm.column:
+        return
+    for metric in before.tally.measures.keys() & after.tally.measures.keys():
+        old, new = (one.tally.measures[metric].column.title for one in (before, after))
+        if old != new:
+            raise BadInput(
+                "missing_column",
+                f"{before.source} would be scored by {old!r}, but {after.source} by {new!r}. "
+                "Name both, with --baseline-column and --candidate-column.",
+            )
+
+
+def _unmatched(task_id: str, task: Task, problem: str) -> BadInput:
+    return BadInput(
+        "unmatched_task",
+        f"{task.place}: the task {task_id!r:.80} {problem}. Score both policies on the same tasks.",
+    )

@@ -1,0 +1,89 @@
+"""The options of `evaluate` that say where scores or tasks are, and how to read them."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .frame import file_option, options
+
+if TYPE_CHECKING:
+    from ..evaluation.layout import ScoreTable
+
+_NAMED = {
+    "task_column": ("NAME", "The column of task IDs."),
+    "baseline_column": ("NAME", "The column of the baseline's scores."),
+    "candidate_column": ("NAME", "The column of the candidate's scores."),
+    "repeat_column": ("NAME", "Tells a task's repeated samples apart. They are averaged."),
+    "group_column": ("NAME", "Puts related tasks in groups, each of which counts once."),
+    "baseline_variant": ("V", "The baseline's prompt or model, by label or index from 0."),
+    "candidate_variant": ("V", "The candidate's, in a file that holds several."),
+    "variant_column": ("NAME", "The column that names each row's variant."),
+    "rows_at": ("PATH", "The dotted path to the rows of a JSON document."),
+}
+_FOR_TASKS_TOO = ("task_column", "rows_at")
+
+score_options = options(
+    file_option("--scores", help="Both policies' scores: a table, or an evaluation tool's file."),
+    file_option("--baseline-scores", help="Or two files, joined by task ID: the baseline's,"),
+    file_option("--candidate-scores", help="and the candidate's."),
+    *(
+        click.option(f"--{name.replace('_', '-')}", metavar=metavar, help=text)
+        for name, (metavar, text) in _NAMED.items()
+    ),
+    click.option(
+        "--metric-column",
+        "metric_columns",
+        multiple=True,
+        metavar="METRIC=NAME",
+        help="What the file calls a metric.",
+    ),
+    click.option(
+        "--error-score",
+        multiple=True,
+        metavar="[METRIC=]NUMBER",
+        help="What an errored or skipped sample scores.",
+    ),
+    click.option("--decimal-mark", type=click.Choice([".", ","]), help="Settles what 1,234 means."),
+)
+
+
+def take_layout(given: dict[str, Any]) -> dict[str, Any]:
+    """Remove the options on how to read a file from `given`, and return those that are set."""
+    names = (*_NAMED, "metric_columns", "error_score", "decimal_mark")
+    layout = {name: given.pop(name) for name in names}
+    return {name: value for name, value in layout.items() if value not in (None, ())}
+
+
+def score_table(path: str, candidate_path: str | None, layout: dict[str, Any]) -> "ScoreTable":
+    """Describe the scores that the options name."""
+    from ..evaluation.layout import ScoreTable
+
+    layout = dict(layout)
+    if "metric_columns" in layout:
+        layout["metric_columns"] = _by_metric(layout["metric_columns"], "--metric-column")
+    if texts := layout.get("error_score"):
+        is_lone_number = len(texts) == 1 and "=" not in texts[0]
+        layout["error_score"] = texts[0] if is_lone_number else _by_metric(texts, "--error-score")
+    return ScoreTable(path, candidate_path, **layout)
+
+
+def read_task_file(path: str, layout: dict[str, Any]) -> dict[str, Any]:
+    """Read the tasks that the options name. An option that only scores could use is refused."""
+    from ..evaluation.tasks import read_tasks
+
+    # 1.0 took these three beside --tasks, and scripts may still pass them.
+    harmless = ("baseline_column", "candidate_column", "decimal_mark")
+    for name in layout.keys() - {*_FOR_TASKS_TOO, *harmless}:
+        option = "--" + name.replace("_", "-").removesuffix("s")
+        raise click.UsageError(f"{option} is for a file of scores, and not for --tasks.")
+    return read_tasks(path, task_column=layout.get("task_column"), rows_at=layout.get("rows_at"))
+
+
+def _by_metric(texts: tuple[str, ...], option: str) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for text in texts:
+        metric, _, value = text.partition("=")
+        if not metric or not value or metric in values:
+            raise click.UsageError(f"{option} {text!r}: give each metric once, as METRIC=VALUE.")
+        values[metric] = value
+    return values

@@ -1,0 +1,101 @@
+"""Open a user's file for streaming, and hold it to its limits."""
+
+import io
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from ... import limits
+from ...errors import BadInput
+from ...inputs.files import FilePath, name_of
+
+
+class Source:
+    """An open file that may hold at most `byte_limit` bytes."""
+
+    def __init__(self, file: io.BufferedReader, name: str, byte_limit: int) -> None:
+        self.name = name
+        self.byte_limit = byte_limit
+        self._file = file
+        self._enforce(os.fstat(file.fileno()).st_size)
+
+    def starts_with(self, magic: bytes) -> bool:
+        """Say whether the file begins with these bytes, without consuming them."""
+        return self._file.peek(len(magic)).startswith(magic)
+
+    def seekable(self) -> io.BufferedIOBase:
+        """Return the file for random access. A pipe has to be held in memory for that."""
+        if self._file.seekable():
+            return self._file
+        data = self._file.read(limits.DOCUMENT_BYTES + 1)
+        limits.enforce(len(data), limits.DOCUMENT_BYTES, "bytes from a pipe", self.name)
+        return io.BytesIO(data)
+
+    def lines(self) -> Iterator[str]:
+        """Yield the file's lines, each with its own line end."""
+        text = io.TextIOWrapper(self._file, "utf-8-sig", "surrogateescape", newline="")
+        number = size = 0
+        try:
+            while line := text.readline(limits.DOCUMENT_BYTES + 1):
+                number += 1
+                length = len(line) if line.isascii() else self._utf8_length(line, number)
+                size += length
+                self._enforce(size)
+                if length > limits.DOCUMENT_BYTES:
+                    place = f"{self.name}, line {number}"
+                    raise limits.exceeded(limits.DOCUMENT_BYTES, "bytes for a line", place)
+                yield line
+        finally:
+            if not text.closed:
+                text.detach()
+
+    def _utf8_length(self, line: str, number: int) -> int:
+        try:
+            return len(line.encode())
+        except UnicodeEncodeError:
+            raise BadInput(
+                "not_utf8",
+                f"{self.name}, line {number}: the text is not UTF-8. "
+                'Save it as UTF-8 (in a spreadsheet, "CSV UTF-8").',
+            ) from None
+
+    def _enforce(self, size: int) -> None:
+        limits.enforce(size, self.byte_limit, "bytes for an input file", self.name)
+
+
+@contextmanager
+def open_source(path: FilePath, byte_limit: int) -> Iterator[Source]:
+    """Open a file, or standard input for `-`."""
+    name = name_of(path)
+    if "\0" in str(name):
+        raise BadInput("unreadable_file", f"{name!r:.300} is not a path. Check it.")
+    try:
+        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
+            yield Source(file, name, byte_limit)
+    except OSError as error:
+        reason = f"{name:.300} cannot be read: {error.strerror or error}. Check the path."
+        raise BadInput("unreadable_file", reason) from None
+
+
+def whole_text(lines: Iterable[str], source: str) -> str:
+    """Join the lines of a document that can only be parsed whole, such as JSON."""
+    text = io.StringIO(newline=None)
+    size = 0
+    for line in lines:
+        size += len(line)
+        limits.enforce(size, limits.DOCUMENT_BYTES, "bytes for a JSON or XML document", source)
+        text.write(line)
+    return text.getvalue()
+
+
+def missing_extra(source: str, what: str, extra: str) -> BadInput:
+    """Make the error for a format whose library is not installed."""
+    reason = f"{source} is {what}. To read it, run: pip install 'ruflo-flywheel[{extra}]'"
+    return BadInput("missing_extra", reason)
+
+
+def malformed(place: str, what: str, problem: object) -> BadInput:
+    """Make the error for a file that is not as its tool writes it."""
+    reason = f"{place} cannot be read as {what}: {problem!s:.200}. Have the tool write it again."
+    return BadInput("invalid_file", reason)

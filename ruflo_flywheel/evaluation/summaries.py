@@ -1,0 +1,53 @@
+"""Refuse a row of totals or means, which would otherwise count as one more task."""
+
+import math
+import re
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from ..errors import BadInput
+
+_SUMMARY = re.compile(
+    r"((grand|(sub)?totals?|overall|all( tasks| queries)?|sum|summary|mean|average|avg|median"
+    r"|macro|micro|weighted|aggregate|scores?)[ .:_-]*)+"
+)
+# A summary is often rounded, to two decimals or three digits.
+_ROUNDING = 0.00501
+
+
+class _Figures(NamedTuple):
+    """What a summary could say about one column."""
+
+    total: float
+    mean: float
+    median: float
+
+    def include(self, score: float, name: str) -> bool:
+        meant = [self.median] if "median" in name.casefold() else [self.total, self.mean]
+        return any(math.isclose(score, x, rel_tol=_ROUNDING, abs_tol=_ROUNDING) for x in meant)
+
+
+def refuse_summaries(
+    scores: Mapping[str, Sequence[float]], places: Mapping[str, str], *, is_sheet: bool
+) -> None:
+    """Refuse a task named like a summary that sums up the others, or that ends a spreadsheet.
+
+    Sorting moves a summary anywhere, but a real task may be called `sum`. The numbers tell.
+    """
+    suspects = dict.fromkeys(task for task in scores if _SUMMARY.fullmatch(task.casefold()))
+    if not suspects:
+        return
+    last = next(reversed(list(scores)))
+    columns = zip(*(row for task, row in scores.items() if task not in suspects), strict=True)
+    figures = [_Figures(math.fsum(c), statistics.fmean(c), statistics.median(c)) for c in columns]
+    for task in suspects:
+        sums_up = bool(figures) and all(
+            column.include(score, task) for score, column in zip(scores[task], figures, strict=True)
+        )
+        if sums_up or (is_sheet and task == last):
+            raise BadInput(
+                "invalid_row",
+                f"{places[task]}: {task!r} looks like a summary, which would count as a task. "
+                "Remove the row, or give it another ID if it is a task.",
+            )

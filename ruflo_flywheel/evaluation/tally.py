@@ -1,0 +1,218 @@
+"""Collect one policy's scores from the rows of a table, task by task."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from .. import limits
+from ..common.values import Json
+from ..errors import BadInput
+from ..receipts.measurements import SCORE, Needs
+from .cells import DecimalMark, to_label, to_score, to_task_id
+from .columns import TASK, Column, Picker
+from .layout import ScoreTable
+from .tables import UNNAMED_INDEX, Row, Sample, repeated_task
+
+# In a tool's file these stand for the only score there, whatever the tool calls it.
+_PLAIN_METRICS = (SCORE, "accuracy")
+# Text is kept until the table's decimal mark is known, unless it is too long to be a score.
+_LONGEST_KEPT_TEXT = 100
+
+
+class Arm(NamedTuple):
+    """One of the two policies, and what the options say about it."""
+
+    name: str  # "baseline" or "candidate"
+    column: str | None
+    variant: str | int | None
+
+
+class _Reading(NamedTuple):
+    place: str
+    cells: list[float | str]
+
+
+@dataclass(slots=True)
+class Task:
+    """What a table says about one task, for one policy."""
+
+    place: str
+    labels: dict[str, str]  # Its group and slices, by column.
+    content: str | None
+    readings: dict[str | None, _Reading]  # By repeat.
+
+
+def task_column(layout: ScoreTable, *, paired: bool) -> Column:
+    """Return the column of task IDs.
+
+    An unnamed index may only count the rows, so it never joins two tables or gathers repeats.
+    """
+    if paired and layout.repeat_column is None:
+        column = TASK._replace(defaults=[*TASK.defaults, "Unnamed: 0", UNNAMED_INDEX])
+        return column.named(layout.task_column)
+    return TASK.named(layout.task_column)
+
+
+def score_columns(layout: ScoreTable, needs: Needs, arm: Arm, *, paired: bool) -> list[Column]:
+    """Return where a plain table holds one policy's score on each metric."""
+    unnamed = [f"{arm.name}Score", arm.name] if paired else [f"{arm.name}Score", arm.name, SCORE]
+    columns = []
+    for metric in needs.metrics:
+        name = layout.metric_columns.get(metric, metric)
+        names = [f"{arm.name}_{name}", f"{name}_{arm.name}", f"{arm.name}Score.{name}"]
+        if not paired:
+            names = [name, *names, f"{SCORE}.{name}", f"scores.{name}"]
+        if len(needs.metrics) > 1 or metric in layout.metric_columns:
+            column = Column(names, (), f"--metric-column {metric}=NAME")
+        else:
+            column = Column(() if metric == SCORE else names, unnamed, f"--{arm.name}-column")
+        columns.append(column.named(arm.column))
+    return columns
+
+
+class Tally:
+    """One policy's scores, as far as a table has been read. Only the wanted cells are kept."""
+
+    def __init__(self, layout: ScoreTable, needs: Needs, arm: Arm, *, paired: bool) -> None:
+        self.arm = arm
+        self.tasks: dict[str, Task] = {}
+        self.from_tool = False
+        self.measures: dict[str, Picker] = {}  # Where a tool's rows hold each metric.
+        self._layout, self._metrics = layout, needs.metrics
+        self._error_scores = layout.error_scores(needs.metrics)
+        self._task = Picker(task_column(layout, paired=paired))
+        self._scores = [Picker(c) for c in score_columns(layout, needs, arm, paired=paired)]
+        self._repeat = _picker(layout.repeat_column, "--repeat-column")
+        self._labels = label_pickers(needs.slice_columns, layout.group_column)
+
+    def add(self, row: Row) -> None:
+        """Count a row, or refuse it."""
+        place, cells, sample = row
+        self.from_tool = sample is not None
+        named_by_tool = sample if self._layout.task_column is None else None
+        label = named_by_tool.task if named_by_tool else self._task.pick(cells, place)
+        task_id = to_task_id(label, place)
+        labels = pick_labels(self._labels, row)
+        repeat = self._repeat_of(row)
+        task = self.tasks.get(task_id)
+        if task is None:
+            content = named_by_tool.content if named_by_tool else None
+            task = self.tasks[task_id] = Task(place, labels, content, {})
+            limits.enforce(len(self.tasks), limits.PAIRED_TASKS, "paired tasks", place)
+        if repeat in task.readings:
+            remedy = ", or give --repeat-column" if repeat is None else " and repeat"
+            raise repeated_task(task_id, place, task.readings[repeat].place, remedy)
+        check_same_labels(task_id, task, labels, place)
+        task.readings[repeat] = _Reading(place, self._scores_of(row, task_id))
+
+    def texts(self) -> Iterator[tuple[str, str]]:
+        """Yield each score that is still text, after its place."""
+        for task in self.tasks.values():
+            for place, cells in task.readings.values():
+                yield from ((place, cell) for cell in cells if isinstance(cell, str))
+
+    def means(self, mark: DecimalMark) -> dict[str, list[float]]:
+        """Return each task's score on each metric, averaged over its repeats."""
+        means = {}
+        for task_id, task in self.tasks.items():
+            repeats = [
+                [self._number(cell, position, place, mark) for position, cell in enumerate(cells)]
+                for place, cells in task.readings.values()
+            ]
+            means[task_id] = [_mean(scores) for scores in zip(*repeats, strict=True)]
+        return means
+
+    def _repeat_of(self, row: Row) -> str | None:
+        if self._repeat:
+            value = self._repeat.pick(row.cells, row.place)
+            return to_label(value, self._repeat.column.title, row.place)
+        if row.sample and row.sample.repeat is not None:
+            return to_label(row.sample.repeat, "the repeat", row.place)
+        return None
+
+    def _scores_of(self, row: Row, task_id: str) -> list[float | str]:
+        place, cells, sample = row
+        if sample is None:
+            pickers = self._scores
+        elif sample.failure is None:
+            pickers = [self._measure(metric, row, sample) for metric in self._metrics]
+        elif self._error_scores is not None:
+            return list(self._error_scores)
+        else:
+            raise BadInput(
+                "unscored_sample",
+                f"{place}: the task {task_id!r:.80} {sample.failure}. Run it again, or say with "
+                "--error-score what such a sample scores.",
+            )
+        return [self._kept(p.pick(cells, place), n, place) for n, p in enumerate(pickers)]
+
+    def _measure(self, metric: str, row: Row, sample: Sample) -> Picker:
+        """Find a metric in a tool's row. A plain `score` never stands in for, say, a latency."""
+        if metric not in self.measures:
+            named = self.arm.column or self._layout.metric_columns.get(metric)
+            column = Column([named or metric], (), f"--metric-column {metric}=NAME")
+            if not named and metric in _PLAIN_METRICS and not column.matches(row.cells.keys()):
+                column = column.named(_only_score(sample, row.place, column.option))
+            self.measures[metric] = Picker(column)
+        return self.measures[metric]
+
+    def _kept(self, cell: Json, position: int, place: str) -> float | str:
+        if isinstance(cell, str) and len(cell) <= _LONGEST_KEPT_TEXT:
+            return cell
+        return self._number(cell, position, place, self._layout.decimal_mark or ".")
+
+    def _number(self, cell: Json, position: int, place: str, mark: DecimalMark) -> float:
+        try:
+            return to_score(cell, mark)
+        except ValueError as error:
+            raise BadInput(
+                "invalid_score",
+                f"{place}: {self._scores[position].column.title} {error}. "
+                f"Give a score such as 0{mark}75, true or false, or remove the task.",
+            ) from None
+
+
+def label_pickers(slice_columns: tuple[str, ...], group_column: str | None) -> dict[str, Picker]:
+    """Return a picker for each column that puts a task in a slice or a group."""
+    options = dict.fromkeys(slice_columns, "`per` in the criteria")
+    if group_column is not None:
+        options[group_column] = "--group-column"
+    return {name: Picker(Column([name], (), option)) for name, option in options.items()}
+
+
+def pick_labels(pickers: dict[str, Picker], row: Row) -> dict[str, str]:
+    """Return a row's slices and group, by column."""
+    return {
+        name: to_label(picker.pick(row.cells, row.place), name, row.place)
+        for name, picker in pickers.items()
+    }
+
+
+def check_same_labels(task_id: str, task: Task, labels: dict[str, str], place: str) -> None:
+    """Refuse a row that puts a task in another group or slice than its first row did."""
+    for name, label in labels.items():
+        if label != task.labels[name]:
+            raise BadInput(
+                "invalid_row",
+                f"{place}: the task {task_id!r:.80} has {name} {label!r:.60}, but "
+                f"{task.labels[name]!r:.60} in {task.place}. Give a task one value.",
+            )
+
+
+def _picker(name: str | None, option: str) -> Picker | None:
+    return None if name is None else Picker(Column([name], (), option))
+
+
+def _only_score(sample: Sample, place: str, option: str) -> str:
+    if len(sample.scores) != 1:
+        raise BadInput(
+            "missing_column",
+            f"{place} has the scores {list(sample.scores)!r:.600}. Name one with {option}.",
+        )
+    return sample.scores[0]
+
+
+def _mean(scores: tuple[float, ...]) -> float:
+    """Average scores. Equal ones keep their value, or rounding could turn a tie into a win."""
+    return scores[0] if min(scores) == max(scores) else math.fsum(scores) / len(scores)
