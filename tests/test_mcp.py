@@ -10,10 +10,11 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.types import ElicitResult
 
+from faultsuite.fixtures import key
 from faultsuite.world import JOURNAL, POINTER
-from ruflo_flywheel.mcp.server import build_server
+from ruflo_flywheel.mcp.server import Scoring, build_server
 
-from .support import COMMAND, OTHER_ID
+from .support import COMMAND, OTHER_ID, ROOT
 
 YES = ElicitResult(action="accept", content={"promote": True})
 NOES = [
@@ -120,9 +121,45 @@ def test_evaluate_runs_only_the_operators_scorer_and_promotes_nothing(project):
 
     async def conversation(call, tools):
         assert list(tools["evaluate"].input_schema["properties"]) == ["candidate"]
-        made = await call("evaluate", candidate={"weight": 0.75}, scores=[["t", 0, 9]])
+        assert "invalid_argument" in await call("evaluate", candidate={}, scores=[["t", 0, 9]])
+        made = await call("evaluate", candidate={"weight": 0.75})
         assert made["promotable"] and made["receipt"]["payload"]["candidateScore"] == "0.75"
         assert epoch(project) == 0
 
     options = "--tasks", "tasks.json", "--scorer", scorer, "--private-key", "../signer.pem"
     talk(over_stdio(*options), conversation)
+
+
+def test_an_unknown_argument_is_an_error_for_every_tool(project):
+    receipt_id = project.submit()
+    values = {"receipt_id": receipt_id, "confirm": True, "candidate": {}, "limit": 1}
+    scoring = Scoring({"t": {}}, ["true"], key("signer").to_pem())
+
+    async def conversation(call, tools):
+        image = project.image()
+        assert {"promote", "evaluate", "status"} <= set(tools)
+        for name, tool in tools.items():
+            assert tool.input_schema["additionalProperties"] is False
+            known = {k: v for k, v in values.items() if k in tool.input_schema["properties"]}
+            for unknown in ("dry_run", "context", "answer"):
+                text = await call(name, **known, **{unknown: True})
+                assert f"invalid_argument: There is no argument '{unknown}'." in text
+        assert project.image() == image
+
+    talk(build_server(project.flywheel, scoring=scoring), conversation)
+
+
+def test_an_error_gives_its_code_where_the_manual_says(project):
+    shape = "Error executing tool NAME: CODE: "
+    assert shape in (ROOT / "docs" / "mcp.md").read_text(encoding="utf-8")
+
+    async def conversation(call, _):
+        for name, arguments, code in [
+            ("register", {"receipt": {}}, "missing_field"),
+            ("history", {"limit": -1}, "invalid_argument"),
+            ("dry_run", {}, "invalid_argument"),
+        ]:
+            text = await call(name, **arguments)
+            assert text.startswith(shape.replace("NAME", name).replace("CODE", code))
+
+    talk(build_server(project.flywheel), conversation)

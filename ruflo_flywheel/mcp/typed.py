@@ -6,31 +6,39 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import msgspec
-from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import Tool, ToolAnnotations
+from mcp.types import CallToolResult, InputRequiredResult, Tool, ToolAnnotations
+from pydantic import ValidationError
 
 from .. import __version__
 from ..common.values import Json, JsonObject
 from ..errors import FlywheelError
+from .workers import Workers
 
 T = TypeVar("T")
 Handler = Callable[..., msgspec.Struct]
 
 
 class TypedServer(MCPServer[Any]):
+    """A server whose tools refuse unknown arguments, and stop when they are cancelled."""
+
     def __init__(self, instructions: str) -> None:
         super().__init__("ruflo-flywheel", version=__version__, instructions=instructions)
         self._result_schemas: dict[str, JsonObject] = {}
+        self._workers = Workers()
 
     def offer(self, annotations: ToolAnnotations) -> Callable[[Handler], None]:
+        """Make a decorator that offers a blocking function as a tool."""
+
         def decorate(handler: Handler) -> None:
             signature = inspect.signature(handler)
             self._result_schemas[handler.__name__] = _schema(signature.return_annotation)
 
             @functools.wraps(handler)
-            def tool(**arguments: Any) -> Json:
-                return msgspec.to_builtins(as_tool_errors(lambda: handler(**arguments)))
+            async def tool(**arguments: Any) -> Json:
+                action = functools.partial(handler, **arguments)
+                return msgspec.to_builtins(await self._workers.run(lambda: as_tool_errors(action)))
 
             # The SDK cannot read a Struct's type, so it is told of a plain object.
             tool.__annotations__ = {**handler.__annotations__, "return": JsonObject}
@@ -40,14 +48,47 @@ class TypedServer(MCPServer[Any]):
         return decorate
 
     async def list_tools(self) -> list[Tool]:
+        """List the tools, with the schemas of their results and a closed set of arguments."""
         return [
-            tool.model_copy(update={"output_schema": self._result_schemas[tool.name]})
+            tool.model_copy(
+                update={
+                    "input_schema": {**tool.input_schema, "additionalProperties": False},
+                    "output_schema": self._result_schemas[tool.name],
+                }
+            )
             for tool in await super().list_tools()
         ]
 
+    async def call_tool(
+        self, name: str, arguments: dict[str, Any], context: Context[Any, Any] | None = None
+    ) -> CallToolResult | InputRequiredResult:
+        """Call a tool, unless an argument is unknown: the SDK would drop it and go ahead."""
+        for tool in await super().list_tools():
+            known = list(tool.input_schema["properties"])
+            if tool.name == name and (unknown := [a for a in arguments if a not in known]):
+                problem = f"There is no argument {unknown[0]!r:.80}."
+                raise _invalid(name, f"{problem} It takes {', '.join(known) or 'none'}.")
+        try:
+            return await super().call_tool(name, arguments, context)
+        except ToolError as error:
+            if not isinstance(error.__cause__, ValidationError):
+                raise
+            faults = [f"{fault['loc'][0]}: {fault['msg']}." for fault in error.__cause__.errors()]
+            raise _invalid(name, " ".join(faults)) from None
+
+    async def run_stdio_async(self) -> None:
+        """Serve until the input is closed or a signal comes. Either cancels the calls under way."""
+        self._workers.exit_on_signals()
+        await super().run_stdio_async()
+
+
+def _invalid(tool: str, problem: str) -> ToolError:
+    """Make an error about a call's arguments, worded as the SDK words the errors of a tool."""
+    return ToolError(f"Error executing tool {tool}: invalid_argument: {problem} Nothing was done.")
+
 
 def as_tool_errors(action: Callable[[], T]) -> T:
-    """Only a ToolError's text reaches the client."""
+    """Run an action, and turn our errors into ToolErrors, whose text alone reaches the client."""
     try:
         return action()
     except FlywheelError as error:
@@ -61,7 +102,7 @@ def _schema(kind: type) -> JsonObject:
 
 
 def _without_patterns(schema: Json) -> Json:
-    """Ours are in Python's dialect, which a JavaScript client would reject."""
+    """Drop a schema's patterns, which are in Python's dialect: JavaScript would reject them."""
     if isinstance(schema, dict):
         return {key: _without_patterns(part) for key, part in schema.items() if key != "pattern"}
     return [_without_patterns(part) for part in schema] if isinstance(schema, list) else schema
