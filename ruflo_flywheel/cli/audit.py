@@ -13,6 +13,7 @@ from ..audit.verdict import AuditOptions, audit_journal
 from . import frame
 from .frame import PLACE, Call, Reply, command, file_option
 from .output import progress_bar, table
+from .signals import unwinding_on_signals
 
 
 @command("audit", "audit --ledger-public-key ledger.pem.pub --expect-head head.json")
@@ -28,7 +29,7 @@ from .output import progress_bar, table
 )
 def audit(call: Call, journal: str | None, workers: int | None, **given: Any) -> Reply:
     """Check every record, signature and receipt, and make every decision again."""
-    with progress_bar("Auditing") as progress:
+    with unwinding_on_signals(), progress_bar("Auditing") as progress:
         workers = workers or min(61, os.cpu_count() or 1)  # Windows allows no more.
         options = AuditOptions(workers=workers, progress=progress, **given)
         report = audit_journal(journal, options) if journal else call.open().audit(options)

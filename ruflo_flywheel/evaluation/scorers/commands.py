@@ -6,8 +6,8 @@ import signal
 import subprocess
 import tempfile
 import threading
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import IO
 
 from ... import limits
@@ -16,6 +16,7 @@ from ...errors import BadInput
 from .answers import CallFailed, Unusable
 
 _SECRET_VARIABLES = ("RUFLO_FLYWHEEL_LEDGER_KEY", "RUFLO_FLYWHEEL_SIGNING_KEY")
+_SHELL = "/bin/sh"
 
 
 class CommandCall:
@@ -32,10 +33,12 @@ class CommandCall:
         """Run the program to its end, and give its answer as text or as a JSON object."""
         # Files, not pipes: a talkative scorer then costs no memory.
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
-            process = self._start(out, err)
-            process.communicate(json.dumps(self._request).encode())
-            with self._guard:
-                self._process = None
+            with _watchdog() as watch:
+                process = self._start(out, err)
+                watch(process.pid)
+                process.communicate(json.dumps(self._request).encode())
+                with self._guard:
+                    self._process = None
             if process.returncode:
                 message = _last_line(err)[-1000:] or "no message"
                 raise CallFailed(f"exit code {process.returncode} ({message})")
@@ -79,6 +82,31 @@ class CommandCall:
                 problem = f"{self._command[0]} cannot be run ({error.strerror}; {hint})"
                 raise Unusable(problem) from None
             return self._process
+
+
+@contextmanager
+def _watchdog() -> Iterator[Callable[[int], object]]:
+    """Give a function that has a process group killed if this process dies within the block.
+
+    No handler of ours runs on SIGKILL, and a library may not install one for SIGTERM. So a shell
+    waits for the end of a pipe that only we hold. A system without a shell goes without.
+    """
+    if not os.path.exists(_SHELL):
+        yield lambda group: None
+        return
+    script = 'read group && { read nothing; kill -s KILL -- "-$group"; }'
+    with subprocess.Popen(
+        [_SHELL, "-c", script],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env={},
+        start_new_session=True,
+    ) as shell:
+        assert shell.stdin is not None
+        pipe = shell.stdin.fileno()
+        yield lambda group: os.write(pipe, b"%d\n" % group)
+        shell.kill()
 
 
 def _last_line(file: IO[bytes]) -> str:
