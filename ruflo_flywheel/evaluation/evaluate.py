@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 
 import msgspec
-from msgspec import Struct
 
 from .. import limits
 from ..common.canonical import ZERO_ID, canonical, content_id
@@ -19,9 +18,12 @@ from ..inputs.keys import KeySource, read_signing_key
 from ..receipts import model
 from ..receipts.decimals import write_decimal
 from ..receipts.gates import ruflo as statistics
+from ..receipts.measurements import SCORE, Needs
 from ..receipts.parse import check_workload
 from ..receipts.policy import DECIMAL_PATHS, Policy, encode_policy, names_policy
 from ..receipts.verify import RECEIPT_DOMAIN, receipt_id_of
+from .scorers.kept import KeptScores
+from .scorers.options import ScorerOptions, check_scorer_options
 from .scores import PairedScore, check_scores, check_tasks, to_task_id
 
 HELD_OUT_GATE = "held_out_improves"
@@ -30,17 +32,14 @@ _DEFAULT_SETTINGS = Settings(
     "ruflo-flywheel.policy/v1",
     content_id({"schema": "ruflo-flywheel.safety-envelope/none"}),
 )
-_MOST_CONCURRENT = 256
-_LONGEST_TIMEOUT_S = 1_000_000
 
 
-class EvaluationInput(Struct, frozen=True, kw_only=True):
+class EvaluationInput(ScorerOptions, frozen=True, kw_only=True):
     """A candidate, and either `scores`, or `tasks` and a `scorer`. See docs/python.md."""
 
     candidate: Mapping[str, Json]
     scores: Iterable[Json] | None = None
     tasks: Mapping[str, Json] | Iterable[Json] | None = None
-    scorer: Callable[[JsonObject, Json], object] | Sequence[str] | None = None
     private_key: KeySource | None = None
     baseline: Mapping[str, Json] | None = None
     gates: Mapping[str, bool] = {}
@@ -50,9 +49,6 @@ class EvaluationInput(Struct, frozen=True, kw_only=True):
     corpus_version: str | None = None
     expires_in_s: float = limits.EXPIRES_IN_S
     iterations: int = statistics.ITERATIONS
-    concurrency: int = limits.CONCURRENCY
-    timeout_s: float = limits.SCORER_TIMEOUT_S
-    progress: Callable[[int, int], None] | None = None
 
     def __repr__(self) -> str:
         return "EvaluationInput(...)"  # It may hold a private key.
@@ -63,15 +59,17 @@ def evaluate(
     state: Summary,
     clock: Callable[[], int],
     new_id: Callable[[int], str],
+    kept: KeptScores | None = None,
 ) -> bytes:
     """`state` is from before the scoring, so a promotion meanwhile makes the receipt stale."""
     _check_options(given)
+    check_scorer_options(given)
     chosen_on = listed(given.selection_task_ids, "selection_task_ids")
     selection = [to_task_id(task, "selection_task_ids") for task in chosen_on]
     key = None if given.private_key is None else read_signing_key(given.private_key)
     candidate = encode_policy(given.candidate, "The candidate")
     baseline_ref, baseline = _baseline(given, state)
-    scores, corpus_hash = _scores(given, baseline, candidate.params)
+    scores, corpus_hash = _scores(given, baseline, candidate.params, kept)
     now_ms = clock()
     payload = _payload(
         given,
@@ -122,11 +120,6 @@ def _check_options(given: EvaluationInput) -> None:
             "The anchor regression must be a number.",
         ),
         (within(given.iterations, 100, math.inf, int), "The iterations must be 100 or more."),
-        (within(given.concurrency, 1, _MOST_CONCURRENT, int), "The concurrency must be 1 to 256."),
-        (
-            within(given.timeout_s, 1e-3, _LONGEST_TIMEOUT_S, number),
-            "The timeout must be 0.001 to 1,000,000 s.",
-        ),
         (within(given.expires_in_s, 1e-3, LAST_MS, number), "The time to expiry must be above 0."),
     )
     for holds, reason in rules:
@@ -145,13 +138,16 @@ def _baseline(given: EvaluationInput, state: Summary) -> tuple[str, JsonObject |
 
 
 def _scores(
-    given: EvaluationInput, baseline: JsonObject | None, candidate: JsonObject
+    given: EvaluationInput,
+    baseline: JsonObject | None,
+    candidate: JsonObject,
+    kept: KeptScores | None,
 ) -> tuple[list[PairedScore], str]:
     if given.tasks is None or given.scorer is None:
         scores = check_scores(() if given.scores is None else given.scores)
         check_workload(len(scores), given.iterations, "The evaluation")
         return scores, content_id([score.task_id for score in scores])
-    from .scorers import score_tasks
+    from .scorers.run import run_scorer
 
     if baseline is None:
         raise BadInput(
@@ -161,13 +157,9 @@ def _scores(
     tasks = check_tasks(given.tasks)
     check_workload(len(tasks), given.iterations, "The evaluation")
     corpus_hash = content_id(tasks)
-    policies = {"baseline": baseline, "candidate": candidate}
-    return (
-        score_tasks(
-            given.scorer, policies, tasks, given.concurrency, given.timeout_s, given.progress
-        ),
-        corpus_hash,
-    )
+    scored = run_scorer(given, baseline, candidate, tasks, Needs(), kept=kept)
+    pairs = [PairedScore(t.task_id, t.baseline[SCORE], t.candidate[SCORE]) for t in scored]
+    return pairs, corpus_hash
 
 
 def _payload(

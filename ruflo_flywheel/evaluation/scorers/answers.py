@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from ...receipts.measurements import SCORE
-from ..scores import to_score
+from ..cells import to_score
 
 Answer = float | dict[str, float]
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from concurrent.futures import Executor
 
 from msgspec import Struct
 
@@ -10,9 +10,6 @@ from ... import limits
 from ...common.values import Json, JsonObject
 from ...errors import BadInput
 from ...inputs.files import FilePath
-
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
 
 Function = Callable[[JsonObject, Json], object]
 Scorer = Function | Sequence[str]
@@ -36,7 +33,7 @@ class ScorerOptions(Struct, frozen=True, kw_only=True):
     resume: bool = False
     scorer_version: str | None = None
     score_cache: FilePath | None = None
-    executor: "Executor | None" = None
+    executor: Executor | None = None
 
 
 def calls_at_once(options: ScorerOptions) -> int:

@@ -1,14 +1,12 @@
 """Scoring both policies on every held-out task."""
 
-import json
-import unicodedata
 from collections.abc import Mapping
 from contextlib import suppress
 
-from ... import limits
 from ...common.values import Json, JsonObject
 from ...errors import BadInput, ScorerFailed
 from ...receipts.measurements import Needs, TaskScores
+from ..tasks import label_tasks
 from .answers import Answer, CallFailed, Unusable, by_metric, read_answer
 from .attempts import Request
 from .kept import KeptScores
@@ -33,18 +31,14 @@ def run_scorer(
     ScorerFailed. `kept` takes each answer as it comes, and supplies those that may be reused.
     """
     check_scorer_options(options)
-    groups, slices = {}, {}
-    for task_id, task in tasks.items():
-        groups[task_id] = None if group_column is None else _label(task_id, task, group_column)
-        slices[task_id] = {name: _label(task_id, task, name) for name in needs.slice_columns}
+    labels = label_tasks(tasks, needs.slice_columns, group_column)
     answers = _answers(options, {"baseline": baseline, "candidate": candidate}, tasks, needs, kept)
     return [
         TaskScores(
             task_id,
             by_metric(answers[Job(task_id, "baseline")], needs.metrics),
             by_metric(answers[Job(task_id, "candidate")], needs.metrics),
-            groups[task_id],
-            slices[task_id],
+            *labels[task_id],
         )
         for task_id in tasks
     ]
@@ -98,22 +92,3 @@ def _problem(failure: Failure) -> str:
     error = failure.error
     problem = str(error) if isinstance(error, CallFailed) else repr(error)
     return problem if failure.attempts == 1 else f"{problem}, after {failure.attempts} attempts"
-
-
-def _label(task_id: str, task: Json, column: str) -> str:
-    """Read the field of a task that names its group or its slice, as text."""
-    fields, place = task if isinstance(task, Mapping) else {}, f"The task {task_id!r:.80}"
-    if column not in fields:
-        raise BadInput(
-            "missing_column",
-            f"{place} has no {column!r} among its fields {list(fields)[:20]!r:.300}. "
-            "Give every task that field.",
-        )
-    value = fields[column]
-    text = value if isinstance(value, str) else json.dumps(value)
-    label = unicodedata.normalize("NFC", text).strip()
-    if value is None or isinstance(value, dict | list) or not label:
-        reason = f"{place} has {value!r:.40} as its {column!r}. Give it one name or number."
-        raise BadInput("invalid_row", reason)
-    limits.enforce(len(label), limits.NOTE_CHARACTERS, f"characters for its {column!r}", place)
-    return label
