@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
-RUFLO = .cache/ruflo/node_modules/@claude-flow/cli
+RUFLO = .cache/ruflo/node_modules/ruflo
+NPM_INSTALL = npm install --ignore-scripts --omit=optional --no-audit --no-fund --loglevel=error
 
-.PHONY: demo test test-oldest lint faults bench ruflo
+.PHONY: demo test test-oldest lint faults bench ruflo other-versions test-versions
 
 demo: $(VENV)/.product
 	@PATH="$(abspath $(BIN)):$$PATH" sh examples/demo.sh
@@ -34,8 +35,22 @@ bench: $(VENV)/.bench ruflo
 ruflo: $(if $(shell command -v npm),$(RUFLO))
 
 $(RUFLO):
-	npm install --prefix .cache/ruflo --ignore-scripts --omit=optional --no-audit --no-fund \
-		--loglevel=error @claude-flow/cli@3.42.5
+	$(NPM_INSTALL) --prefix .cache/ruflo @claude-flow/cli@3.42.5 ruflo@3.42.5
+
+# The hook under the newest Node and other releases of ruflo. Node comes through micromamba.
+test-versions: $(VENV)/.test ruflo other-versions
+	$(BIN)/python -m pytest --no-skips tests/hook_versions.py $(ARGS)
+
+other-versions: .cache/node-26.10.0 .cache/cli-3.38.23 .cache/cli-3.39.0 .cache/claude-flow-3.43.0
+
+.cache/node-%:
+	micromamba create -q -y -p $(abspath $@) -c conda-forge nodejs=$*
+
+.cache/cli-%:
+	$(NPM_INSTALL) --prefix $@.part @claude-flow/cli@$* && mv $@.part $@
+
+.cache/claude-flow-%:
+	$(NPM_INSTALL) --prefix $@.part claude-flow@$* && mv $@.part $@
 
 $(VENV)/.product: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

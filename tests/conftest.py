@@ -12,6 +12,7 @@ from ruflo_flywheel.common.keys import public_pem
 from ruflo_flywheel.storage.disk import system_disk
 from ruflo_flywheel.storage.host import system_clock
 
+from .ruflo_support import quiet_ruflo, stack  # noqa: F401 - fixtures
 from .support import Ran
 
 settings.register_profile(

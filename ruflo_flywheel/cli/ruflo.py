@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import sys
 from pathlib import Path
 
@@ -10,11 +9,13 @@ import click
 
 from ..errors import BadInput
 from ..flywheel import Flywheel
-from ..ruflo.launch import hook_environment
+from ..ruflo.launch import become, hook_settings
 from ..storage.durable import reporting
+from ..storage.keyring import LEDGER_KEY_VARIABLE
 from . import frame
 from .frame import PLACE, Call, Reply, command, outcome
 from .init import describe_new_store
+from .output import say
 
 
 @command("import-ruflo", "import-ruflo --trust signer.pem.pub", writes=True)
@@ -41,25 +42,20 @@ def export_ruflo(call: Call, folder: str) -> Reply:
 @click.argument("words", metavar="-- COMMAND...", nargs=-1, type=click.UNPROCESSED)
 def execute(call: Call, print_env: bool, words: tuple[str, ...]) -> Reply:
     """Run a command, usually ruflo, with this authority underneath it."""
-    settings = hook_environment(os.environ, call.ledger_key)
+    given = {LEDGER_KEY_VARIABLE: call.ledger_key} if call.ledger_key else {}
+    current = os.environ | given
+    settings = hook_settings(current)
     if print_env:
+        if current.get(LEDGER_KEY_VARIABLE) and LEDGER_KEY_VARIABLE not in settings:
+            note = f"The ledger key is not a file, so {LEDGER_KEY_VARIABLE} is left out. Add it."
+            say(note, file=sys.stderr)
         return Reply(settings, json.dumps(settings, indent=2).splitlines())
     if not words or not words[0]:
         raise click.UsageError("Give a command after `--`.")
-    environment = {**os.environ, **settings}
     with reporting(Path(call.here), writing=False):
         os.chdir(call.here)
     try:
-        if sys.platform == "win32":  # Its exec returns at once, and loses the exit code.
-            import shutil
-            import subprocess
-
-            signal.signal(signal.SIGINT, lambda *_: None)
-            program = shutil.which(words[0]) or words[0]
-            sys.exit(subprocess.call([program, *words[1:]], env=environment))
-        for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-            signal.signal(ignored_by_python, signal.SIG_DFL)
-        os.execvpe(words[0], words, environment)
+        become(words, current | settings)
     except OSError as error:
         reason = f"{words[0]} cannot be run: {error.strerror}. Check its name, and PATH."
         raise BadInput("command_not_found", reason) from None

@@ -1,25 +1,51 @@
-"""The environment that puts the Node hook under a command."""
+"""Running a command with the Node hook under it.
+
+This module imports next to nothing, because every command under `exec` waits for it.
+"""
 
 import os
+import signal
 import sys
-from collections.abc import Mapping
-from pathlib import Path
-
-from ..storage.keyring import LEDGER_KEY_VARIABLE
+from collections.abc import Mapping, Sequence
+from typing import NoReturn
 
 ROLLOUT_FLAG = "RUFLO_FLYWHEEL_TRANSACTION_V1"
+_LEDGER_KEY = "RUFLO_FLYWHEEL_LEDGER_KEY"
 
 
-def hook_environment(current: Mapping[str, str], ledger_key: str | None) -> dict[str, str]:
-    # As a URL, the path has no spaces for NODE_OPTIONS to split at.
-    hook = f"--import={(Path(__file__).parent / 'hook' / 'register.mjs').as_uri()}"
+def hook_settings(current: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables that put the hook under ruflo, given the `current` environment.
+
+    They hold no secret. The ledger key is among them only if it is given as a file's name.
+    """
+    preload = os.path.join(os.path.dirname(os.path.abspath(__file__)), "hook", "preload.cjs")
+    quoted = preload.replace("\\", "\\\\").replace('"', '\\"')
+    # Not --import, which would make Node load every program as a module, and break some.
+    hook = f'--require="{quoted}"'
     options = current.get("NODE_OPTIONS", "")
     settings = {
-        "NODE_OPTIONS": options if hook in options.split() else f"{options} {hook}".strip(),
+        "NODE_OPTIONS": options if hook in options else f"{options} {hook}".strip(),
         # 0 is an operator's stop on promotion. The hook stays on, and Python refuses.
         ROLLOUT_FLAG: "0" if current.get(ROLLOUT_FLAG) == "0" else "1",
         "RUFLO_FLYWHEEL_PYTHON": sys.executable,
     }
-    if ledger_key := ledger_key or current.get(LEDGER_KEY_VARIABLE):
-        settings[LEDGER_KEY_VARIABLE] = os.path.abspath(ledger_key)
+    if os.path.isfile(current.get(_LEDGER_KEY, "")):
+        settings[_LEDGER_KEY] = os.path.abspath(current[_LEDGER_KEY])
     return settings
+
+
+def become(words: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
+    """Replace this process by the command, so that its signals and exit code are the command's.
+
+    Raises OSError if the command cannot be started.
+    """
+    if sys.platform == "win32":  # Its exec returns at once, and loses the exit code.
+        import shutil
+        import subprocess
+
+        signal.signal(signal.SIGINT, lambda *_: None)
+        program = shutil.which(words[0]) or words[0]
+        sys.exit(subprocess.call([program, *words[1:]], env=environment))
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    os.execvpe(words[0], list(words), environment)

@@ -1,15 +1,17 @@
 // Stands in for ruflo's services/flywheel-receipt.js, as its evaluator imports it. ruflo still signs.
-import { createFlywheelReceipt as create } from 'ruflo:services/flywheel-receipt.js';
-import { DEFAULT_CONFIG } from 'ruflo:services/harness-flywheel.js';
-import { call, last } from './python.mjs';
+import * as original from 'ruflo:services/flywheel-receipt.js';
+import * as evaluator from 'ruflo:services/harness-flywheel.js';
+import { evaluation } from './evaluation.mjs';
+import { call } from './python.cjs';
 
 export * from 'ruflo:services/flywheel-receipt.js';
 
 export function createFlywheelReceipt(input) {
-  const prepared = call('prepare', last.root, {
+  if (!evaluation.project) return original.createFlywheelReceipt(input);
+  const prepared = call('prepare', evaluation.project, {
     baseline_ref: input.baselineRef,
     evidence: input.evidence ?? null,
-    defaults: DEFAULT_CONFIG,
+    defaults: evaluator.DEFAULT_CONFIG,
   });
-  return create({ ...input, ...prepared });
+  return original.createFlywheelReceipt({ ...input, ...prepared });
 }

@@ -1,9 +1,2 @@
-// Loaded into every Node process by NODE_OPTIONS. Without the rollout flag it does nothing.
-import module from 'node:module';
-
-if (['0', '1'].includes(process.env.RUFLO_FLYWHEEL_TRANSACTION_V1)) {
-  if (process.argv.includes('flywheel')) {
-    (await import('./python.mjs')).start(); // Python then starts while ruflo is still loading.
-  }
-  module.register('./resolve.mjs', import.meta.url);
-}
+// Loads the hook for settings that release 1.0 printed with `exec --print-env`, which name this file.
+import './preload.cjs';

@@ -1,21 +1,21 @@
 // Synchronous calls to one Python process, which a worker thread keeps while this thread waits.
-import { writeSync } from 'node:fs';
-import { MessageChannel, Worker, receiveMessageOnPort } from 'node:worker_threads';
+'use strict';
+
+const { writeSync } = require('node:fs');
+const { MessageChannel, Worker, receiveMessageOnPort } = require('node:worker_threads');
 
 const PATIENCE_MS = 600_000;
 
 let relay;
 let failureCode = 0;
 
-// ruflo's evaluator does not tell createFlywheelReceipt its project, but has just read its state.
-export const last = { root: undefined };
-
-export function start() {
+/** Starts Python, unless it runs. With `verifies`, it loads what a promotion needs straight away. */
+function start({ verifies = false } = {}) {
   if (relay) return;
   const { port1: port, port2 } = new MessageChannel();
   const answered = new Int32Array(new SharedArrayBuffer(4));
-  new Worker(new URL('./relay.mjs', import.meta.url), {
-    workerData: { port: port2, answered, env: { ...process.env } },
+  new Worker(require.resolve('./relay.cjs'), {
+    workerData: { port: port2, answered, verifies, env: { ...process.env } },
     transferList: [port2],
     env: {}, // The relay itself needs no hook.
     execArgv: [],
@@ -23,11 +23,8 @@ export function start() {
   relay = { port, answered };
 }
 
-export function warn(message) {
-  writeSync(2, `ruflo-flywheel: ${message.replace(/\p{Cc}/gu, ' ')}\n`);
-}
-
-export function call(operation, root, given = {}) {
+/** Runs one operation of the package `bridge` on the project at `root`, and returns its value. */
+function call(operation, root, given = {}) {
   start();
   const { port, answered } = relay;
   Atomics.store(answered, 0, 0);
@@ -41,10 +38,19 @@ export function call(operation, root, given = {}) {
   return answer.value;
 }
 
+/** Prints one line to standard error, and returns the message as it was printed. */
+function warn(message) {
+  const line = message.replace(/\p{Cc}/gu, ' ');
+  writeSync(2, `ruflo-flywheel: ${line}\n`);
+  return line;
+}
+
+/** Stops the operation, and makes ruflo exit with `exitCode` when it ends. */
 function fail(reason, exitCode) {
   // ruflo swallows some errors, and exits 0 on any that has a `code`.
   if (!failureCode) process.on('exit', () => { process.exitCode = failureCode; });
   failureCode = exitCode;
-  warn(reason);
-  throw new Error('ruflo-flywheel stopped this operation: ' + reason.replace(/\p{Cc}/gu, ' '));
+  throw new Error(`ruflo-flywheel stopped this operation: ${warn(reason)}`);
 }
+
+module.exports = { call, fail, start, warn };

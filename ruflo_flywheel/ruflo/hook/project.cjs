@@ -1,0 +1,45 @@
+// Tells the projects that have a store from those that are left to ruflo.
+'use strict';
+
+const { existsSync, lstatSync, readFileSync } = require('node:fs');
+const { dirname, join, resolve } = require('node:path');
+
+// What `ruflo init` writes, and ruflo's own store.
+const RUFLO_MARKERS = ['.claude-flow/config.yaml', '.claude-flow/flywheel-v1'];
+
+/** Whether this very folder is ours. A fence without a store means that the store was lost. */
+function isOurs(folder) {
+  if (existsSync(join(folder, '.ruflo-flywheel'))) return true;
+  try {
+    return lstatSync(join(folder, '.claude-flow/flywheel-v1/transaction-state.lock')).isSymbolicLink();
+  } catch {
+    return false;
+  }
+}
+
+function isGitWorktree(folder) {
+  try {
+    return /^gitdir: .*\/worktrees\//.test(readFileSync(join(folder, '.git'), 'utf8'));
+  } catch {
+    return false; // No `.git`, or the folder of a main checkout.
+  }
+}
+
+/** The nearest project of ours from `start` upwards, or null if a separate project comes first. */
+function findProject(start) {
+  for (let folder = resolve(start); ; folder = dirname(folder)) {
+    if (isOurs(folder)) return folder;
+    const isRuflos = RUFLO_MARKERS.some((marker) => existsSync(join(folder, marker)));
+    if (isRuflos || isGitWorktree(folder) || folder === dirname(folder)) return null;
+  }
+}
+
+/** A function of a project root that runs `ours` in a project with a store, and else ruflo's own. */
+function byProject(theirs, ours) {
+  return (root, ...rest) => {
+    const project = findProject(root);
+    return project ? ours(project, ...rest) : theirs(root, ...rest);
+  };
+}
+
+module.exports = { byProject, findProject, isOurs };
