@@ -1,0 +1,13 @@
+"""The gate `ruflo-flywheel.criteria/v1`: is a goal shown better, with every guardrail held?
+
+    model.py           the criteria, and their ID
+    envelope.py        the JSON Schema that a policy must satisfy
+    distributions.py   Student's t and the binomial
+    significance.py    the tests, on plain numbers
+    comparison.py      which test judges one metric on one set of tasks
+    verdict.py         from scores to p-values, and from p-values to a decision
+    receipt.py         the receipt's fields
+    report.py          the same findings for a person; intervals.py and wording.py serve it
+
+All but the last three are part of rules 2: a change to what they compute needs a new gate version.
+"""

@@ -1,0 +1,92 @@
+"""What a store asks of a candidate: goals to improve, and guardrails to hold.
+
+A member at its default is left out of the encoding, so a new member changes no existing ID.
+"""
+
+from typing import Annotated, Literal, NamedTuple
+
+from msgspec import Meta
+
+from ....common.canonical import MAX_INTEGER, content_id
+from ....common.types import Count, Name, Strict
+from ...measurements import Needs
+
+GATE_FAMILY = "ruflo-flywheel.criteria/v1"
+FALSE_PROMOTION_RATE = 0.05
+MIN_TASKS = 30
+MAX_CRITERIA = 32  # Of goals, and again of guardrails.
+
+Direction = Literal["higher", "lower"]
+Percentage = Annotated[str, Meta(pattern=r"^(0|[1-9][0-9]{0,5})(\.[0-9]{1,12})?%\Z")]
+Amount = Annotated[float, Meta(gt=0, le=MAX_INTEGER)] | Percentage
+Size = Annotated[int, Meta(ge=2, le=MAX_INTEGER)]
+
+
+class Allowance(NamedTuple):
+    """How much worse a candidate may be. A gain that is demanded is a negative allowance."""
+
+    absolute: float = 0.0
+    relative: float = 0.0  # As a share of the baseline's mean.
+
+
+class Goal(Strict, frozen=True, omit_defaults=True):
+    """A metric to improve, by more than `min_gain`: a number, or a percentage such as "2%"."""
+
+    metric: Name
+    better: Direction
+    min_gain: Amount | None = None
+
+    @property
+    def allowance(self) -> Allowance:
+        """The least gain, as a negative allowance."""
+        absolute, relative = _allowance(self.min_gain or 0.0)
+        return Allowance(-absolute, -relative)
+
+
+class Guardrail(Strict, frozen=True, omit_defaults=True):
+    """A metric that may lose less than `max_loss`, overall and for each value of column `per`.
+
+    Slices with fewer than `min_slice_size` tasks are pooled.
+    """
+
+    metric: Name
+    better: Direction
+    max_loss: Amount
+    per: Name | None = None
+    min_slice_size: Size | None = None
+
+    @property
+    def allowance(self) -> Allowance:
+        """The greatest loss."""
+        return _allowance(self.max_loss)
+
+
+class Criteria(Strict, frozen=True, omit_defaults=True):
+    """A store's rule for promotion. docs/criteria.md describes each member."""
+
+    false_promotion_rate: Annotated[float, Meta(gt=0, le=0.25)]
+    goals: Annotated[tuple[Goal, ...], Meta(min_length=1, max_length=MAX_CRITERIA)]
+    guardrails: Annotated[tuple[Guardrail, ...], Meta(max_length=MAX_CRITERIA)] = ()
+    required_gates: tuple[Name, ...] = ()
+    allow_maintenance: bool = False
+    min_tasks: Size = MIN_TASKS
+    approvals: Count = 0
+    expires_in_s: Annotated[int, Meta(ge=1, le=MAX_INTEGER)] | None = None
+
+    @property
+    def gate_version(self) -> str:
+        """The store's `activeGateVersion` under these criteria, which ends in their ID."""
+        return f"{GATE_FAMILY}+{content_id(self)}"
+
+    @property
+    def needs(self) -> Needs:
+        """The metrics and columns that an evaluation must supply."""
+        metrics = [goal.metric for goal in self.goals] + [rail.metric for rail in self.guardrails]
+        columns = [rail.per for rail in self.guardrails if rail.per]
+        return Needs(tuple(dict.fromkeys(metrics)), tuple(dict.fromkeys(columns)))
+
+
+def _allowance(amount: float | str) -> Allowance:
+    if isinstance(amount, str):
+        return Allowance(relative=float(amount.removesuffix("%")) / 100)
+    return Allowance(absolute=amount)

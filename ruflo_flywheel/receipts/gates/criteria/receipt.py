@@ -1,0 +1,108 @@
+"""The fields of a receipt under criteria: `ruflo-flywheel.receipt/v1`.
+
+It holds the criteria that it was judged by, so it can be verified without its store.
+"""
+
+from typing import Annotated, Final, Literal
+
+from msgspec import Meta
+
+from ....common.canonical import MAX_INTEGER, content_id
+from ....common.keys import KeyId
+from ....common.types import ContentId, Name, Strict, Uuid7
+from ...measurements import TaskScores
+from ...model import SignatureText
+from .model import Criteria
+
+SCHEMA_VERSION: Final = "ruflo-flywheel.receipt/v1"
+SIGNING_DOMAIN: Final = "ruflo-flywheel/receipt/v1"
+
+Score = (
+    Annotated[int, Meta(ge=-MAX_INTEGER, le=MAX_INTEGER)]
+    | Annotated[float, Meta(ge=-MAX_INTEGER, le=MAX_INTEGER)]
+)
+PValue = Annotated[str, Meta(pattern=r"^[1-9]\.[0-9]{8}e[-+][0-9]{2}\Z")]
+
+
+class Scores(Strict, frozen=True, omit_defaults=True):
+    """What was measured, as columns: each list has one entry for each task, in order of task ID.
+
+    `baseline` and `candidate` have a list for each metric, and `slices` one for each column.
+    """
+
+    task_ids: Annotated[list[Name], Meta(min_length=1)]
+    baseline: dict[str, list[Score]]
+    candidate: dict[str, list[Score]]
+    groups: list[str] | None = None
+    slices: dict[str, list[str]] = {}
+
+    def by_task(self) -> list[TaskScores]:
+        """Return the same scores as one row for each task."""
+        return [
+            TaskScores(
+                task_id,
+                {metric: column[row] for metric, column in self.baseline.items()},
+                {metric: column[row] for metric, column in self.candidate.items()},
+                self.groups[row] if self.groups else None,
+                {name: column[row] for name, column in self.slices.items()},
+            )
+            for row, task_id in enumerate(self.task_ids)
+        ]
+
+
+class PValues(Strict, frozen=True):
+    """The tests' results, in the criteria's order. None means that there were too few tasks.
+
+    A guardrail has a p-value over all tasks, and then one for each slice that is judged.
+    """
+
+    goals: list[PValue | None]
+    guardrails: list[list[PValue | None]]
+
+
+class CriteriaPayload(Strict, frozen=True, kw_only=True, omit_defaults=True):
+    """An evaluation under criteria. `candidate_policy` is the policy's exact JSON text."""
+
+    schema_version: Literal["ruflo-flywheel.receipt/v1"]
+    receipt_id: ContentId
+    lineage_id: Uuid7
+    evaluation_run_id: Uuid7
+    candidate_id: ContentId
+    candidate_policy: str
+    baseline_ref: Name
+    baseline_policy_id: ContentId | None
+    expected_ledger_head: ContentId
+    gate_version: Name
+    policy_schema_version: Name
+    safety_envelope_ref: Name
+    criteria: Criteria
+    maintenance: bool = False
+    corpus_version: Name | None = None
+    corpus_hash: ContentId | None = None  # Of the tasks themselves, where a scorer was given them.
+    selection_task_ids: list[Name] = []
+    scores: Scores
+    p_values: PValues
+    gates: dict[Name, bool] = {}
+    attestor: Name | None = None
+    decision: Literal["accepted", "rejected"]
+    issued_at: str
+    expires_at: str
+
+    @property
+    def evidence_id(self) -> str:
+        """The ID of all that the tests saw. Receipts that share it are one look at the scores."""
+        return content_id([self.candidate_id, self.baseline_policy_id, self.criteria, self.scores])
+
+
+class CriteriaSignature(Strict, frozen=True):
+    """An Ed25519 signature of the canonical payload."""
+
+    key: KeyId
+    signature_base64: SignatureText
+
+
+class CriteriaReceipt(Strict, frozen=True, omit_defaults=True):
+    """A signed evaluation under criteria."""
+
+    payload: CriteriaPayload
+    signature: CriteriaSignature | None = None
