@@ -6,6 +6,7 @@ import pytest
 
 from .ruflo_support import EXEC, LIBRARY, Stack
 from .support import ROOT, RUFLO, execute
+from .test_daemon import *  # noqa: F403
 from .test_hook import *  # noqa: F403
 
 CACHE = ROOT / ".cache"
