@@ -12,7 +12,7 @@ from ruflo_flywheel.audit import receipts
 from ruflo_flywheel.core import records, replay, signing
 from ruflo_flywheel.core.records import Transaction
 from ruflo_flywheel.core.state import State
-from ruflo_flywheel.operations import handle
+from ruflo_flywheel.operations import project
 from ruflo_flywheel.storage import journal
 
 _KEPT = 1024
@@ -45,7 +45,7 @@ def remembering() -> Iterator[None]:
         for module, name in (
             (signing, "signature_holds"),
             (receipts, "_problem"),
-            (handle, "Layout"),
+            (project, "Layout"),
         ):
             stack.enter_context(patch.object(module, name, lru_cache(_KEPT)(getattr(module, name))))
         yield

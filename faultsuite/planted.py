@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
-from ruflo_flywheel import Flywheel
-from ruflo_flywheel.core import records, transitions
+from ruflo_flywheel.core import records
 from ruflo_flywheel.core.replay import EMPTY
-from ruflo_flywheel.storage import durable, index, lock, pointer, session, survey, witness
+from ruflo_flywheel.core.rules.v1 import epochs
+from ruflo_flywheel.operations import evaluate, recover
+from ruflo_flywheel.storage import durable, index, lock, pointer, survey, witness, writer
 from ruflo_flywheel.storage.disk import Disk
 from ruflo_flywheel.storage.journal import Journal
-from ruflo_flywheel.storage.session import Session
+from ruflo_flywheel.storage.writer import Writer
 
 from .checker import scenario
 from .simdisk import SimDisk
@@ -92,15 +93,15 @@ def _in_place(real: Callable[..., None], disk: Disk, path: Path, chunks: Any, *r
     return durable.write_at(disk, path, 0, chunks)
 
 
-def _serve_first(real: Callable[..., Any], self: Session, request: Any, find_key: Any) -> Any:
+def _serve_first(real: Callable[..., Any], self: Writer, request: Any, find_key: Any) -> Any:
     def seal(*arguments: Any) -> Any:
         data, after = real_seal(*arguments)
         if new := pointer.pointer_for(after, self._host.clock()):
             pointer.write_pointer(self._disk, self._layout.pointer, new, self._access, first=True)
         return data, after
 
-    real_seal = vars(session)["seal"]
-    with patch.object(session, "seal", seal):
+    real_seal = vars(writer)["seal"]
+    with patch.object(writer, "seal", seal):
         return real(self, request, find_key)
 
 
@@ -124,9 +125,9 @@ def _assume_whole_writes(_: object, file: Any, offset: int, chunks: Any) -> None
             offset += len(line)
 
 
-def _register_and_serve(real: Callable[..., Any], self: Flywheel, verified: Any) -> Any:
-    result = real(self, verified)
-    self.materialize_serving_epoch()
+def _register_and_serve(real: Callable[..., Any], project: Any, verified: Any) -> Any:
+    result = real(project, verified)
+    recover.materialize(project, None)
     return result
 
 
@@ -144,9 +145,7 @@ def _keep_inherited_locks() -> AbstractContextManager[object]:
 
 
 def _drop_term(name: str) -> Patch:
-    return _around(
-        transitions, "judge", lambda real, case: [t for t in real(case) if t.term != name]
-    )
+    return _around(epochs, "judge", lambda real, case: [t for t in real(case) if t.term != name])
 
 
 def _nothing(*_: object, **__: object) -> None:
@@ -180,7 +179,7 @@ def bugs() -> dict[str, Bug]:
             "the pointer is not whole",
         ),
         "the pointer written before the commit": Bug(
-            _around(Session, "transact", _serve_first), ["kills/promote"], _GONE
+            _around(Writer, "commit", _serve_first), ["kills/promote"], _GONE
         ),
         "no lock": Bug(
             _around(Disk, "lock", lambda *_: nullcontext()),
@@ -199,7 +198,7 @@ def bugs() -> dict[str, Bug]:
             _around(durable, "write_at", _only_sync_the_tail), ["errors/promote"], _GONE
         ),
         "the witness not written again": Bug(
-            _around(Session, "affirm", _nothing), ["power/promote"], _GONE
+            _around(Writer, "rewrite_witness", _nothing), ["power/promote"], _GONE
         ),
         "short writes taken as whole": Bug(
             _around(durable._File, "write", _assume_whole_writes), ["errors/promote"], _GONE
@@ -208,7 +207,7 @@ def bugs() -> dict[str, Bug]:
             _around(durable, "set_aside", _nothing), ["kills/recover"], "not quarantined"
         ),
         "evaluation repairs the pointer": Bug(
-            _around(Flywheel, "_register", _register_and_serve),
+            _around(evaluate, "register_verified", _register_and_serve),
             ["kills/evaluate"],
             "a pure operation changed the pointer",
         ),
@@ -223,7 +222,7 @@ def bugs() -> dict[str, Bug]:
             "derived files changed an answer",
         ),
         "a write around the Disk": Bug(
-            _around(session, "write_witness", _log_around_the_disk),
+            _around(writer, "write_witness", _log_around_the_disk),
             ["strace/all-workloads"],
             "went around the Disk",
         ),

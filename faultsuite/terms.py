@@ -5,9 +5,9 @@ from typing import Any
 
 from msgspec import UNSET
 
-from ruflo_flywheel.core import transitions
-from ruflo_flywheel.core.eligibility import Case
 from ruflo_flywheel.core.requests import Allowances, Promote
+from ruflo_flywheel.core.rules.case import Case, case_for
+from ruflo_flywheel.core.rules.v1 import epochs
 
 from .fixtures import START_MS, key, policy
 from .tally import Job, Settings, Tally, require
@@ -86,13 +86,13 @@ def _at_epoch_1() -> World:
 def _sound_case() -> Case:
     world = _at_epoch_1()
     attempt = Promote(world.submit(2), key("signer").key_id, Allowances(), "suite")
-    case = transitions.case_for(world.history(), attempt, START_MS)
+    case = case_for(world.history(), attempt, START_MS)
     assert isinstance(case, Case)
     return case
 
 
 def _judge(case: Case) -> list[Any]:
-    terms: list[Any] = vars(transitions)["judge"](case)  # Looked up late, so that a plant shows.
+    terms: list[Any] = vars(epochs)["judge"](case)  # Looked up late, so that a plant shows.
     return terms
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ruflo_flywheel import Flywheel, PromotionResult
-from ruflo_flywheel.core.history import Past
+from ruflo_flywheel.core.history import JournalHistory
 from ruflo_flywheel.core.replay import EMPTY
 from ruflo_flywheel.storage.disk import Access, Disk, system_disk
 from ruflo_flywheel.storage.durable import replace_file
@@ -74,11 +74,11 @@ class World:
         assert result.success, result.reason
         return receipt_id
 
-    def history(self) -> Past:
+    def history(self) -> JournalHistory:
         """Replay the whole journal."""
         journal = Journal(self.disk, self.layout.journal)
         *_, (_, state) = journal.replay(EMPTY, journal.size())
-        return Past(state, journal.transaction_at)
+        return JournalHistory(state, journal.transaction_at)
 
     def get(self, name: str) -> bytes | None:
         try:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from .audit.report import AuditReport
     from .audit.verdict import AuditOptions, audit_journal
-    from .core.eligibility import Term
     from .core.state import ActivePolicyState, ReceiptState, ServedPolicyState
+    from .core.terms import Term
     from .errors import (
         BadInput,
         FlywheelError,
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from .evaluation.scores import PairedScore, read_scores
     from .evaluation.tasks import read_tasks
     from .flywheel import Flywheel
-    from .operations.founding import make_key_pair
+    from .operations.keys import make_key_pair
     from .results import (
         EvaluationReceipt,
         MaterializationResult,
@@ -76,7 +76,7 @@ _HOMES = (
     "results",
     "serving.reading",
     "flywheel",
-    "operations.founding",
+    "operations.keys",
     "evaluation.scores",
     "evaluation.evaluate",
     "audit.verdict",

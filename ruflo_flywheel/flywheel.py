@@ -1,100 +1,145 @@
-"""The four interfaces of ADR-322A: evaluate, promote, materialize and recover."""
+"""The entry class. Each method documents one operation, and hands it to `operations`."""
 
-import os
-from collections import deque
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from functools import cached_property
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
 
-from msgspec import Raw
-from msgspec.structs import asdict, replace
-
-from .common.keys import SigningKey
-from .core import requests as r
-from .core.eligibility import Term, failed
-from .core.history import Past
-from .core.ledger import LedgerCommit, head_after
-from .core.records import Malformed
-from .core.steps import RecordCommit
-from .core.transitions import Decision, decide, not_registered
-from .errors import BadInput, StoreDamaged
-from .inputs.arguments import listed
+from . import limits
+from .audit.diff import Change, changes
+from .audit.listing import JournalLine
+from .common.values import Json
+from .core.records import Commit
+from .core.requests import Allowances
+from .inputs.arguments import actor_name, checked, listed
+from .inputs.files import FilePath
 from .inputs.keys import KeySource, read_public_keys
-from .operations.controls import Controls
-from .operations.explain import best_copy
-from .operations.founding import Founding
-from .operations.handle import (
-    UNCONFIRMED,
-    actor_name,
-    checked,
-    is_whole_id,
-    refusal,
-    resolve_receipt_id,
-    serve,
-)
-from .operations.queries import Queries
-from .receipts.verify import Verified, admit_receipt
+from .operations import create, explain, keys, orders, promote, queries, recover, register, replay
+from .operations.orders import Mandate, checked_settings
+from .operations.project import Project
 from .results import (
     EvaluationReceipt,
+    Explanation,
+    History,
+    Keys,
     MaterializationResult,
+    OrderResult,
     PromotionResult,
+    ReceiptSummary,
     RecoveryResult,
     Registration,
+    Replay,
+    Status,
 )
-from .ruflo.fence import raise_fence
-from .ruflo.launch import ROLLOUT_FLAG
-from .storage.session import Session
+from .storage.host import SYSTEM, Host
 
+# Operations that few commands use are imported when called, since start-up is most of their time.
 if TYPE_CHECKING:
+    from .audit.report import AuditReport
+    from .audit.verdict import AuditOptions
     from .evaluation.evaluate import EvaluationInput
 
-_DISABLED = failed(
-    ROLLOUT_FLAG,
-    "promotion_disabled",
-    f"{ROLLOUT_FLAG}=0 turns promotion off. Unset it to promote.",
-    "not 0",
-    "0",
-)
-_REMEMBERED_RECEIPTS = 4
-_REHEARSAL_ID = "00000000-0000-7000-8000-000000000000"
 
+class Flywheel:
+    """One project's promotion authority. Any number of threads and processes may share it.
 
-class Flywheel(Founding, Queries, Controls):
-    """One project's promotion authority. Any number of threads and processes may share it."""
+    Get one from `open`, `create` or `import_ruflo`. A refusal is a result whose `success` is
+    False. Any method may raise BadInput for an argument that cannot be used, StoreDamaged for a
+    store that cannot be believed, and StorageFailed or StoreBusy, after which a repeat is safe.
+
+    An order is an operator's signed decision. It needs `confirmation=True`, and the journal keeps
+    its `reason` and its `actor`, who is by default the user's login.
+    """
+
+    def __init__(
+        self, project_root: FilePath, ledger_key: FilePath | None, lock_timeout_s: float, host: Host
+    ) -> None:
+        self._project = Project(project_root, ledger_key, lock_timeout_s, host)
+
+    @property
+    def project_root(self) -> Path:
+        """Return the project's folder, as an absolute path."""
+        return self._project.layout.root
+
+    # Getting a store.
+
+    @classmethod
+    def open(
+        cls,
+        project_root: FilePath,
+        *,
+        ledger_key: FilePath | None = None,
+        lock_timeout_s: float = limits.LOCK_TIMEOUT_S,
+        host: Host = SYSTEM,
+    ) -> Self:
+        """Open the store in `project_root`, or raise BadInput. There is nothing to close.
+
+        `ledger_key` is needed only if the key is not in the user's config folder.
+        """
+        flywheel = cls(project_root, ledger_key, lock_timeout_s, host)
+        flywheel._project.require_store()
+        return flywheel
+
+    @classmethod
+    def create(
+        cls,
+        project_root: FilePath,
+        *,
+        policy: Mapping[str, Json] | None = None,
+        trust: Iterable[KeySource] = (),
+        champion_ref: str | None = None,
+        gate_version: str | None = None,
+        policy_schema_version: str | None = None,
+        safety_envelope_ref: str | None = None,
+        ledger_key: FilePath | None = None,
+        lock_timeout_s: float = limits.LOCK_TIMEOUT_S,
+        host: Host = SYSTEM,
+    ) -> Self:
+        """Make a store that serves `policy` as epoch 0, and its ledger key if there is none.
+
+        `trust` lists the public keys whose receipts count. The first promotion adopts whichever of
+        champion, gate, schema and envelope is not given. Raises BadInput if there is a store.
+        """
+        flywheel = cls(project_root, ledger_key, lock_timeout_s, host)
+        settings = checked_settings(gate_version, policy_schema_version, safety_envelope_ref)
+        create.create(flywheel._project, policy, champion_ref, settings, trust)
+        return flywheel
+
+    @classmethod
+    def import_ruflo(
+        cls,
+        project_root: FilePath,
+        *,
+        trust: Iterable[KeySource] = (),
+        ledger_key: FilePath | None = None,
+        lock_timeout_s: float = limits.LOCK_TIMEOUT_S,
+        host: Host = SYSTEM,
+    ) -> Self:
+        """Make a store from ruflo's own, whose files stay as they are. Repeating this is safe."""
+        from .operations.ruflo_stores import import_ruflo
+
+        flywheel = cls(project_root, ledger_key, lock_timeout_s, host)
+        import_ruflo(flywheel._project, trust)
+        return flywheel
+
+    # The four interfaces of ADR-322A, and registration.
 
     def evaluate_flywheel_candidate(self, input: "EvaluationInput") -> EvaluationReceipt:
-        """Score a candidate against the champion and register the receipt. Promotes nothing."""
-        from .evaluation.evaluate import evaluate
+        """Score a candidate against the champion, and register the receipt. Promotes nothing.
 
-        state = self._store.read(lambda found: found.state.summary())
-        data = evaluate(input, state, self._host.clock, self._host.new_id)
-        verified = admit_receipt(data, "The new receipt")
-        receipt_id = self._register(verified).receipt_id
-        outlook = self.promote_flywheel_candidate(receipt_id, dry_run=True)
-        return EvaluationReceipt(
-            success=True,
-            receipt_id=receipt_id,
-            decision=verified.receipt.payload.decision,
-            promotable=outlook.success,
-            code=outlook.code,
-            reason=outlook.reason,
-            failures=outlook.failures,
-            receipt=verified.receipt,
-        )
+        Raises ScorerFailed if the scorer does.
+        """
+        from .operations.evaluate import evaluate_candidate
+
+        return evaluate_candidate(self._project, input)
 
     def register_receipt(self, data: bytes | str, source: str = "The receipt") -> Registration:
-        """Verify a receipt made elsewhere, and keep it. `source` names it in an error."""
+        """Verify a receipt made elsewhere, and keep it. `source` names it in an InvalidReceipt."""
         return self.register_receipts({source: data})[0]
 
     def register_receipts(self, receipts: Mapping[str, bytes | str]) -> list[Registration]:
-        """Register several, by name. If one does not verify, none is kept."""
-        self._require_store()
-        verified = [
-            admit_receipt(data.encode(errors="surrogatepass") if isinstance(data, str) else data, n)
-            for n, data in receipts.items()
-        ]
-        return [self._register(receipt) for receipt in verified]
+        """Register several receipts, by name. If one does not verify, none is kept."""
+        return register.register_receipts(self._project, receipts)
 
     def promote_flywheel_candidate(
         self,
@@ -114,202 +159,181 @@ class Flywheel(Founding, Queries, Controls):
         call only, and the journal records them.
         """
         allowances = checked(
-            r.Allowances(
+            Allowances(
                 read_public_keys(public_keys),
                 listed(allow_substitutions, "substitutions"),
                 listed(allow_attestors, "attestors"),
                 allow_aggregate_evidence,
             )
         )
-        self._require_store()
-        if os.environ.get(ROLLOUT_FLAG) == "0":
-            return refusal(PromotionResult, [_DISABLED], dry_run=dry_run)
-        if not dry_run and confirmation is not True:
-            return refusal(PromotionResult, [UNCONFIRMED])
-
-        def attempt(past: Past) -> r.Promote | Term:
-            return self._attempt(past, receipt_id, allowances, actor_name(actor))
-
+        actor = actor_name(actor)
         if dry_run:
-            return self._store.read(lambda found: self._rehearse(found.past, attempt(found.past)))
-        if not any(receipt_id == known for known, *_ in tuple(self._verified)):
-            with suppress(StoreDamaged):  # Verify before the lock. Under it, damage is met again.
-                self._store.read(lambda found: attempt(found.past))
-        return self._store.write(lambda session: self._promote(session, attempt(session.past)))
+            return promote.rehearse_promotion(self._project, receipt_id, allowances)
+        return promote.promote(self._project, receipt_id, allowances, actor, confirmation)
 
     def materialize_serving_epoch(self, serving_epoch: int | None = None) -> MaterializationResult:
         """Switch the pointer to the committed epoch. Any other epoch is refused."""
-
-        def job(session: Session) -> MaterializationResult:
-            committed = session.state.active.serving_epoch
-            if serving_epoch not in (None, committed):
-                reason = (
-                    f"Only the committed epoch, {committed}, can be served. To bring back an "
-                    "earlier champion, run `ruflo-flywheel rollback`."
-                )
-                term = failed(
-                    "servingEpoch", "epoch_not_current", reason, str(committed), str(serving_epoch)
-                )
-                serve(session, promised=False)
-                found = session.found.pointer_status
-                return refusal(MaterializationResult, [term], found=found, served=session.served)
-            return _materialize(session)
-
-        return self._store.write(job)
+        return recover.materialize(self._project, serving_epoch)
 
     def recover_promotion_state(self) -> RecoveryResult:
         """Check the whole journal, settle what a dead writer left, and serve. Needs no key."""
+        return recover.recover(self._project)
 
-        def job(session: Session) -> RecoveryResult:
-            found = session.found
-            finished_bytes = found.state.length - found.witnessed_length
-            discarded_bytes = found.journal_size - found.state.length
-            result = asdict(_materialize(session))
-            result["idempotent"] &= not (finished_bytes or discarded_bytes)
-            return RecoveryResult(
-                **result,
-                state=session.state.active,
-                finished_bytes=finished_bytes,
-                discarded_bytes=discarded_bytes,
-                fenced=raise_fence(self._host, self._layout),
-            )
+    # Queries. They take no lock, write nothing, and work on read-only media.
 
-        return self._store.write(job, whole=True)
+    def status(self) -> Status:
+        """Say what is committed, served and pending, and what to run if something is off."""
+        return self._project.store.read(lambda survey: queries.status(self._project, survey))
 
-    @cached_property
-    def _verified(self) -> deque[tuple[str, str | None, bytes]]:
-        """The last receipts verified here, so that register and promote share one bootstrap."""
-        return deque(maxlen=_REMEMBERED_RECEIPTS)
+    def history(self, limit: int | None = None) -> History:
+        """List the ledger's commits, or the newest `limit` of them."""
+        return self._project.store.read(lambda survey: queries.ledger(survey.history, limit))
 
-    def _register(self, verified: Verified) -> Registration:
-        payload = verified.receipt.payload
-        request = r.Register(payload.receipt_id, verified.signer, Raw(verified.data))
-        self._verified.append((payload.receipt_id, verified.signer, verified.data))
+    def receipts(self, limit: int | None = None) -> list[ReceiptSummary]:
+        """List every receipt, or the `limit` registered last, in the order of their issue."""
+        return self._project.store.read(lambda survey: queries.receipts(survey.history, limit))
 
-        def job(session: Session) -> Registration:
-            added = session.transact(request, _no_key).steps
-            state = session.state.receipt_state(payload.receipt_id)
-            return Registration(
-                state.receipt_id, payload.decision, verified.signer, not added, state
-            )
+    def keys(self) -> Keys:
+        """Return the ledger key, where it is looked for, and whose word counts."""
+        return keys.list_keys(self._project)
 
-        return self._store.write(job)
+    def head(self) -> Commit:
+        """Return the newest signed head. Kept elsewhere, it shows a later cut or replacement."""
+        return self._project.store.read(lambda survey: queries.newest_head(survey.history))
 
-    def _attempt(
-        self, past: Past, given_id: str, allowances: r.Allowances, actor: str
-    ) -> r.Promote | Term:
-        """Choose a copy of the receipt and verify it: no head signs a registration yet."""
-        receipt_id = resolve_receipt_id(past.state, given_id)
-        entry = past.state.entry(receipt_id) if is_whole_id(receipt_id) else None
-        copy = best_copy(past, receipt_id, allowances) if entry else None
-        if entry is None or copy is None:
-            return not_registered(receipt_id)
-        data = bytes(copy.receipt)
-        stored = (receipt_id, copy.signer, data)
-        if (
-            entry.status != "consumed"
-            and not entry.historic
-            and stored not in tuple(self._verified)
-        ):
-            offset = past.state.copies.get((entry.ordinal, 0)) or 0
-            try:
-                verified = admit_receipt(data, receipt_id)
-            except BadInput as error:
-                raise Malformed(
-                    f"a stored receipt does not verify ({error.code})", offset
-                ) from None
-            if (verified.receipt.payload.receipt_id, verified.signer, verified.data) != stored:
-                raise Malformed("a stored receipt is not the one that its record names", offset)
-            self._verified.append(stored)
-        return r.Promote(receipt_id, copy.signer, allowances, actor)
+    def show(self, reference: int | str) -> Explanation:
+        """Explain an epoch, given by its number, or a receipt, by its ID, term by term."""
+        store, now_ms = self._project.store, self._project.host.clock()
+        return store.read(lambda survey: explain.explain(survey.history, reference, now_ms))
 
-    def _rehearse(self, past: Past, attempt: r.Promote | Term) -> PromotionResult:
-        if isinstance(attempt, Term):
-            return refusal(PromotionResult, [attempt], dry_run=True)
-        now_ms, receipt_id = self._host.clock(), attempt.receipt_id
-        decision = decide(past, attempt, now_ms, _REHEARSAL_ID)
-        if decision.failures:
-            return refusal(PromotionResult, decision.failures, receipt_id=receipt_id, dry_run=True)
-        commit = _commit_of(past, decision, receipt_id)
-        if not decision.steps:
-            return replace(_promoted(past, commit, repeated=True), dry_run=True)
-        return PromotionResult(
-            success=True,
-            code="eligible",
-            reason=f"The receipt can be promoted, as epoch {commit.serving_epoch}.",
-            receipt_id=receipt_id,
-            champion_ref=commit.candidate_id,
-            serving_epoch=commit.serving_epoch,
-            dry_run=True,
+    def diff(self, before: int | str, after: int | str) -> list[Change]:
+        """List how the policies of two epochs or receipts differ."""
+        old = explain.policy_of(self.show(before), before)
+        new = explain.policy_of(self.show(after), after)
+        return list(changes(old, new))
+
+    def journal(
+        self,
+        *,
+        first: int = 0,
+        last: int | None = None,
+        kinds: Iterable[str] = (),
+        containing: str | None = None,
+    ) -> Iterator[JournalLine]:
+        """List the records of transactions `first` to `last`, even of a damaged journal."""
+        return replay.journal_lines(self._project, first, last, kinds, containing)
+
+    def replay(self, *, epoch: int | None = None, at: datetime | None = None) -> Replay:
+        """Rebuild the state when `epoch` began, or at a time (UTC unless it has a zone), or now."""
+        return replay.replay(self._project, epoch, at)
+
+    def audit(self, options: "AuditOptions | None" = None) -> "AuditReport":
+        """Check the whole journal, and make every decision again. Damage is a finding."""
+        from .audit.verdict import AuditOptions, audit_store
+
+        return audit_store(self._project.host.disk, self._project.layout, options or AuditOptions())
+
+    # Orders.
+
+    def revoke(
+        self, receipt_id: str, *, reason: str, confirmation: bool = False, actor: str | None = None
+    ) -> OrderResult:
+        """Keep a receipt from ever being promoted."""
+        return orders.revoke(self._project, receipt_id, Mandate.of(reason, actor, confirmation))
+
+    def rollback(
+        self, to_epoch: int, *, reason: str, confirmation: bool = False, actor: str | None = None
+    ) -> OrderResult:
+        """Serve an earlier epoch's champion again, as a new epoch."""
+        return orders.rollback(self._project, to_epoch, Mandate.of(reason, actor, confirmation))
+
+    def reconfigure(
+        self,
+        *,
+        reason: str,
+        confirmation: bool = False,
+        actor: str | None = None,
+        gate_version: str | None = None,
+        policy_schema_version: str | None = None,
+        safety_envelope_ref: str | None = None,
+        allow_substitutions: Iterable[str] = (),
+        disallow_substitutions: Iterable[str] = (),
+        allow_attestors: Iterable[str] = (),
+        disallow_attestors: Iterable[str] = (),
+    ) -> OrderResult:
+        """Change what receipts must match, which expires the pending ones, or the allowances."""
+        return orders.reconfigure(
+            self._project,
+            checked_settings(gate_version, policy_schema_version, safety_envelope_ref),
+            Mandate.of(reason, actor, confirmation),
+            allow_substitutions=allow_substitutions,
+            disallow_substitutions=disallow_substitutions,
+            allow_attestors=allow_attestors,
+            disallow_attestors=disallow_attestors,
         )
 
-    def _promote(self, session: Session, attempt: r.Promote | Term) -> PromotionResult:
-        if isinstance(attempt, Term):
-            serve(session, promised=False)
-            return refusal(PromotionResult, [attempt])
-        decision = session.transact(attempt, self._keyring.find)
-        if decision.failures:
-            serve(session, promised=False)
-            return refusal(PromotionResult, decision.failures, receipt_id=attempt.receipt_id)
-        commit = _commit_of(session.past, decision, attempt.receipt_id)
-        result = _promoted(session.past, commit, repeated=not decision.steps)
-        trouble = serve(session, promised=True)
-        return replace(result, materialized=not trouble, reason=result.reason + trouble)
+    def reset_evidence(
+        self, *, reason: str, confirmation: bool = False, actor: str | None = None
+    ) -> OrderResult:
+        """Start the sequential tests from 1 again. Only receipts issued from now on will count."""
+        return orders.reset_evidence(self._project, Mandate.of(reason, actor, confirmation))
 
+    def trust_key(
+        self, key: KeySource, *, reason: str, confirmation: bool = False, actor: str | None = None
+    ) -> OrderResult:
+        """Accept receipts signed with this public key."""
+        return keys.trust_key(self._project, key, Mandate.of(reason, actor, confirmation))
 
-def _commit_of(past: Past, decision: Decision, receipt_id: str) -> LedgerCommit:
-    """The commit that was just decided, or the one that consumed the receipt before."""
-    steps = decision.steps
-    if not steps and (entry := past.state.entry(receipt_id)):
-        epoch = past.epoch(entry.serving_epoch)
-        steps = epoch[0].steps if epoch else ()
-    for step in steps:
-        if isinstance(step, RecordCommit) and step.commit.receipt_id == receipt_id:
-            return step.commit
-    raise Malformed(f"the promotion of {receipt_id} is no longer where it was written")
+    def distrust_key(
+        self, key: KeySource, *, reason: str, confirmation: bool = False, actor: str | None = None
+    ) -> OrderResult:
+        """Stop this key's pending receipts. The result lists the promotions that it backed."""
+        return keys.distrust_key(self._project, key, Mandate.of(reason, actor, confirmation))
 
+    def rotate_ledger_key(
+        self,
+        *,
+        reason: str,
+        confirmation: bool = False,
+        actor: str | None = None,
+        new_key: FilePath | None = None,
+        old_key_lost: bool = False,
+    ) -> OrderResult:
+        """Sign heads with another key: the one in `new_key`, which is made if it is not there."""
+        mandate = Mandate.of(reason, actor, confirmation)
+        return keys.rotate_ledger_key(self._project, new_key, old_key_lost, mandate)
 
-def _promoted(past: Past, commit: LedgerCommit, *, repeated: bool) -> PromotionResult:
-    epoch = commit.serving_epoch
-    reason = f"{'Already promoted' if repeated else 'Promoted'} as epoch {epoch}."
-    if past.state.active.active_champion_ref != commit.candidate_id:
-        reason += (
-            " It is no longer the champion: "
-            f"`ruflo-flywheel rollback --to-epoch {epoch}` would serve it again."
-        )
-    return PromotionResult(
-        success=True,
-        code="already_promoted" if repeated else "promoted",
-        reason=reason,
-        idempotent=repeated,
-        transaction_id=commit.transaction_id,
-        receipt_id=commit.receipt_id,
-        champion_ref=commit.candidate_id,
-        ledger_head=head_after(commit),
-        serving_epoch=epoch,
-    )
+    # Copies and repair.
 
+    def backup(self, folder: FilePath) -> OrderResult:
+        """Copy the store into `folder`, which becomes a project root. Keys are not copied."""
+        from .operations.backup import back_up
 
-def _materialize(session: Session) -> MaterializationResult:
-    state, found = session.state, session.found.pointer_status
-    trouble = serve(session, promised=True)
-    if trouble:
-        code, reason = "not_served", f"Epoch {state.active.serving_epoch} is committed.{trouble}"
-    elif state.params is None:
-        code, reason = "nothing_to_serve", "No policy is committed, so none is served."
-    else:
-        code, reason = "served", f"Epoch {state.active.serving_epoch} is served."
-    return MaterializationResult(
-        success=not trouble,
-        code=code,
-        reason=reason,
-        idempotent=found in ("current", "unused"),
-        found=found,
-        served=session.served,
-        materialized=None if code == "nothing_to_serve" else not trouble,
-        quarantined=tuple(session.quarantined),
-    )
+        return back_up(self._project, folder)
 
+    def repair(
+        self,
+        *,
+        backup: FilePath | None = None,
+        accept_loss: bool = False,
+        reason: str = "",
+        confirmation: bool = False,
+        actor: str | None = None,
+        old_key_lost: bool = False,
+        ledger_public_keys: Iterable[KeySource] = (),
+    ) -> OrderResult:
+        """Restore damaged bytes from `backup`; with `accept_loss`, give up what stays damaged.
 
-def _no_key(key_id: str) -> SigningKey:
-    raise AssertionError(f"registering must never sign with {key_id}")
+        With `ledger_public_keys`, a change to an unpinned key that the old one did not sign is
+        damage too, as it is in an audit.
+        """
+        from .operations import repair
+
+        acceptance = repair.accept_loss(accept_loss, reason, actor, old_key_lost)
+        return repair.repair(self._project, backup, acceptance, ledger_public_keys, confirmation)
+
+    def export_ruflo(self, folder: FilePath) -> OrderResult:
+        """Write the history into `folder` as a store that ruflo can verify and carry on with."""
+        from .operations.ruflo_stores import export_ruflo
+
+        return export_ruflo(self._project, folder)

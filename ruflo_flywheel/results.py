@@ -2,10 +2,10 @@
 
 from .common.types import Strict
 from .common.values import JsonObject
-from .core.eligibility import Term
 from .core.ledger import LedgerCommit
 from .core.requests import Loss
 from .core.state import ActivePolicyState, ReceiptState, ServedPolicyState, Trust
+from .core.terms import Term
 from .receipts.model import Receipt, Statistics
 from .storage.pointer import PointerStatus
 

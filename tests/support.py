@@ -11,9 +11,10 @@ from typing import NamedTuple
 import pytest
 
 from ruflo_flywheel import read_served_policy
-from ruflo_flywheel.core.history import Past
+from ruflo_flywheel.core.history import JournalHistory
 from ruflo_flywheel.core.records import HEADER_LINE
 from ruflo_flywheel.core.replay import EMPTY
+from ruflo_flywheel.core.rules.case import Moment
 from ruflo_flywheel.core.signing import seal
 from ruflo_flywheel.storage.journal import Journal
 
@@ -63,7 +64,7 @@ def served(world):
 
 
 def past(world):
-    return Past(
+    return JournalHistory(
         transactions(world)[-1][1], Journal(world.disk, world.layout.journal).transaction_at
     )
 
@@ -72,7 +73,9 @@ def reseal(history, find_key):
     """A journal of these transactions, with every checksum, chain value and head made afresh."""
     state, chunks = EMPTY, [HEADER_LINE]
     for intent, steps, *_ in history:
-        data, state = seal(state, intent.request, steps, intent.at, intent.transaction_id, find_key)
+        data, state = seal(
+            state, intent.request, steps, Moment(intent.at, intent.transaction_id), find_key
+        )
         chunks.append(data)
     return b"".join(chunks), state
 

@@ -12,9 +12,10 @@ from faultsuite.fixtures import key, policy
 from faultsuite.world import JOURNAL, ORDER, POINTER, WITNESS, simulated
 from ruflo_flywheel import AuditOptions, BadInput, StoreDamaged, audit_journal
 from ruflo_flywheel.common.canonical import canonical
-from ruflo_flywheel.core import replay, steps, transitions
+from ruflo_flywheel.core import replay, steps
 from ruflo_flywheel.core.records import Malformed, encode_line
 from ruflo_flywheel.core.requests import Register
+from ruflo_flywheel.core.rules.v1 import epochs, transitions
 from ruflo_flywheel.storage.pointer import pointer_for
 from ruflo_flywheel.storage.witness import witness_of
 
@@ -125,7 +126,7 @@ def test_a_retired_ledger_key_cannot_take_the_store_back(victim, monkeypatch):
     back = {"new_key": "/ledger.pem", "old_key_lost": True} | ORDER
     assert victim.flywheel.rotate_ledger_key(**back).code == "retired_key"
     with monkeypatch.context() as patched:
-        patched.setattr(transitions, "_rotate", lambda _, key: [steps.SetLedgerKey(key)])
+        patched.setattr(transitions, "rotate_ledger_key", lambda _, o: [steps.SetLedgerKey(o.key)])
         patched.setattr(replay, "_require", lambda *_: None)
         assert victim.flywheel.rotate_ledger_key(**back).success
     assert findings(victim) == [("journal_damaged", 3)]
@@ -193,7 +194,7 @@ def test_a_rollback_does_not_serve_a_policy_edited_under_the_checkpoint(victim):
 )
 def test_a_key_holder_who_commits_an_ineligible_receipt_is_caught(victim, monkeypatch, fault):
     with monkeypatch.context() as patched:
-        patched.setattr(transitions, "judge", lambda case: [])
+        patched.setattr(epochs, "judge", lambda case: [])
         victim.advance(1, **fault)
     assert findings(victim) == [("wrong_decision", 3)]
 
@@ -217,7 +218,7 @@ def test_a_key_holder_who_serves_another_policy_than_the_receipts_is_caught(vict
 def register_unchecked(world, data):
     receipt_id = json.loads(data)["payload"]["receiptId"]
     request = Register(receipt_id, key("signer").key_id, Raw(data))
-    world.flywheel._store.write(lambda session: session.transact(request, None))
+    world.flywheel._project.store.write(lambda writer: writer.commit(request, None))
     return receipt_id
 
 
@@ -226,7 +227,7 @@ def test_a_key_holder_who_commits_false_statistics_is_caught(victim):
     receipt_id = register_unchecked(victim, lie)
     # An honest writer verifies a registration again, since no head has signed it.
     refused(StoreDamaged, victim.promote, receipt_id)
-    victim.flywheel._verified.append((receipt_id, key("signer").key_id, lie))
+    victim.flywheel._project.verified_receipts.append((receipt_id, key("signer").key_id, lie))
     assert victim.promote(receipt_id).success
     assert findings(victim) == [("invalid_receipt", 2)]
     quick = victim.open().audit(AuditOptions(quick=True))

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from faultsuite.world import JOURNAL, ORDER, simulated
 from ruflo_flywheel.core import requests as r
 from ruflo_flywheel.core import steps as s
-from ruflo_flywheel.core.history import Past
+from ruflo_flywheel.core.history import JournalHistory
 from ruflo_flywheel.core.ledger import with_commit_id
 from ruflo_flywheel.core.records import (
     MAX_STEPS,
@@ -18,8 +18,9 @@ from ruflo_flywheel.core.records import (
     read_transaction,
 )
 from ruflo_flywheel.core.replay import apply, run_steps
+from ruflo_flywheel.core.rules.case import Moment
+from ruflo_flywheel.core.rules.v1.transitions import decide
 from ruflo_flywheel.core.state import EvidencePeriod, Settings
-from ruflo_flywheel.core.transitions import decide
 
 from .support import OTHER_ID, refused, transactions
 
@@ -119,4 +120,7 @@ def test_an_imported_commit_must_match_its_id_and_follow_the_champion(sealed):
     commit = replace(PROMOTION.steps[0].commit, baseline_ref=OTHER_ID if sealed else CHAMPION)
     commit = with_commit_id(commit) if sealed else replace(commit, promoted_at=1)
     request = r.Import(r.ImportedCommit(commit, Settings(), None))
-    assert decide(Past(STATES[1], None), request, 0, UUID).failures[0].code == "broken_ledger"
+    assert (
+        decide(JournalHistory(STATES[1], None), request, Moment(0, UUID)).failures[0].code
+        == "broken_ledger"
+    )

@@ -22,7 +22,7 @@ from ruflo_flywheel import (
     wait_for_epoch,
 )
 from ruflo_flywheel.storage.pointer import PointerStatus
-from ruflo_flywheel.storage.settle import Action, Found, settle
+from ruflo_flywheel.storage.recovery import Damage, Facts, Remedy, diagnose
 
 from .support import calls_during, failing, refused
 
@@ -33,23 +33,37 @@ def quarantined(world):
     return [data for name, data in world.image().items() if "/quarantine/" in name]
 
 
-def test_settle_over_every_combination():
-    for facts in itertools.product(BOOLEANS, BOOLEANS, get_args(PointerStatus), BOOLEANS, BOOLEANS):
-        found, names = Found(*facts), [action.name for action in settle(Found(*facts))]
-        if not found.witness_readable:
-            assert names == ["REFUSE_WITNESS"]
-        elif not found.journal_reaches_witness:
-            assert names == ["REFUSE_JOURNAL"]
-        elif found.pointer == "contradicts":
-            assert names == ["REFUSE_POINTER"]
+def test_the_recovery_table_over_every_combination():
+    for found in itertools.product(BOOLEANS, BOOLEANS, get_args(PointerStatus), BOOLEANS, BOOLEANS):
+        facts = Facts(*found)
+        if not facts.witness_readable:
+            assert diagnose(facts) is Damage.WITNESS
+        elif not facts.journal_reaches_witness:
+            assert diagnose(facts) is Damage.JOURNAL
+        elif facts.pointer == "contradicts":
+            assert diagnose(facts) is Damage.OUTDATED
         else:
             serving = {
                 "current": [],
                 "unused": [],
-                "foreign": ["QUARANTINE_POINTER", "MATERIALIZE"],
+                "foreign": [Remedy.QUARANTINE_POINTER, Remedy.SERVE],
             }
-            journal = ["FINISH"] * found.whole_past_witness + ["DISCARD"] * found.debris
-            assert names == journal + serving.get(found.pointer, [Action.MATERIALIZE.name])
+            journal = [Remedy.FINISH] * facts.whole_past_witness + [Remedy.DISCARD] * facts.debris
+            assert diagnose(facts) == journal + serving.get(facts.pointer, [Remedy.SERVE])
+
+
+def test_recovery_and_quarantine_leave_a_log_record(world, caplog):
+    receipt_id = world.submit()
+    before = world.image()
+    world.promote(receipt_id)
+    assert caplog.records == []
+    for name in (WITNESS, POINTER):
+        world.put(name, before[name])
+    world.put(JOURNAL, world.get(JOURNAL) + TORN)
+    world.open().recover_promotion_state()
+    events = [record.event.rpartition(".")[2] for record in caplog.records]
+    assert events == ["finished", "quarantined", "served"]
+    assert {record.name for record in caplog.records} == {"ruflo_flywheel.recovery"}
 
 
 def test_a_promotion_syncs_the_journal_then_the_witness_then_the_pointer(world):

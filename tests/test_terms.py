@@ -6,9 +6,9 @@ from msgspec import UNSET
 from faultsuite.fixtures import START_MS, key, policy
 from faultsuite.world import JOURNAL, ORDER, POINTER, simulated
 from ruflo_flywheel import BadInput, read_served_policy
-from ruflo_flywheel.core.eligibility import judge
 from ruflo_flywheel.core.requests import Allowances, Promote
-from ruflo_flywheel.core.transitions import case_for
+from ruflo_flywheel.core.rules.case import case_for
+from ruflo_flywheel.core.rules.v1.eligibility import judge
 
 from .support import OTHER_ID, past, refused, transactions
 

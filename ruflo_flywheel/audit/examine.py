@@ -15,19 +15,22 @@ import msgspec
 
 from ..common.canonical import canonical
 from ..core import requests as r
-from ..core.history import Past, payload_of, synopsis_of
-from ..core.records import Malformed, Transaction
+from ..core.history import JournalHistory, payload_of, synopsis_of
+from ..core.records import Malformed, Transaction, Unknown
 from ..core.replay import EMPTY
+from ..core.rules import RULES
+from ..core.rules.case import Moment
 from ..core.signing import required_signers, rightly_signed
 from ..core.state import State
-from ..core.transitions import decide
 from ..errors import BadInput, StoreDamaged
 from ..receipts.policy import names_policy, served_params
 from ..storage.journal import Journal
 from .receipts import Claim, ReceiptChecker
 from .report import Coverage, Finding
 
-Observer = Callable[[Past, Transaction, State], None]  # Before, the transaction, and after.
+Observer = Callable[
+    [JournalHistory, Transaction, State], None
+]  # Before, the transaction, and after.
 
 MOST_FINDINGS = 100
 
@@ -43,6 +46,7 @@ class Examination:
         self.findings: list[Finding] = []
         self.coverage = Coverage()
         self.read_to_the_end = False
+        self.stopped_at_debris = False  # The only fault was bytes that a torn write could leave.
 
     def run(
         self, end: int, observe: Observer, *, workers: int = 1, stop_at_first: bool = False
@@ -56,7 +60,7 @@ class Examination:
             try:
                 self._journal.check_header()
                 for transaction, after in self._journal.replay(EMPTY, end):
-                    before = Past(self.state, self._journal.transaction_at)
+                    before = JournalHistory(self.state, self._journal.transaction_at)
                     self._check_head(transaction, after)
                     self._check_pins(transaction, after)
                     self._check_receipt(transaction, receipts)
@@ -70,6 +74,7 @@ class Examination:
                     raise Malformed("the journal has no transactions", EMPTY.length)
                 self.read_to_the_end = True
             except Malformed as error:
+                self.stopped_at_debris = not self.findings and not isinstance(error, Unknown)
                 self.add_damage(self._journal.damaged(error), self.state.transaction_count + 1)
             receipts.finish()
 
@@ -122,15 +127,17 @@ class Examination:
         data = bytes(copy.receipt)
         receipts.check(Claim(*place, data, copy.receipt_id, copy.signer, historic, statistics))
 
-    def _check_decision(self, before: Past, transaction: Transaction) -> None:
+    def _check_decision(self, before: JournalHistory, transaction: Transaction) -> None:
         intent = transaction.intent
         problem: str | None
         try:
-            decision = decide(before, intent.request, intent.at, intent.transaction_id)
+            decision = RULES[intent.rules_version].decide(
+                before, intent.request, Moment(intent.at, intent.transaction_id)
+            )
             if (
                 decision.request.kind != intent.request.kind
                 or not decision.steps
-                or (_spell(decision.steps) != _spell(transaction.steps))
+                or (_encoded(decision.steps) != _encoded(transaction.steps))
             ):
                 terms = ", ".join(term.term for term in decision.failures)
                 why = f"it fails {terms}" if terms else "its request gives other steps, or none"
@@ -142,7 +149,7 @@ class Examination:
         if problem:
             self.add("wrong_decision", intent.number, transaction.offset, problem)
 
-    def _check_grounds(self, before: Past, request: r.Request) -> str | None:
+    def _check_grounds(self, before: JournalHistory, request: r.Request) -> str | None:
         """Count what a decision took on trust, and check that a policy belongs to its name."""
         coverage = self.coverage
         item = request.item if isinstance(request, r.Import) else request
@@ -166,6 +173,6 @@ class Examination:
         return None
 
 
-def _spell(steps: object) -> bytes:
+def _encoded(steps: object) -> bytes:
     """Steps compare as bytes, because in Python 1 equals True."""
     return msgspec.json.encode(steps, order="sorted")

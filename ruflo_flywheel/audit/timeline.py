@@ -6,7 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from ..core import requests as r
-from ..core.history import Past, synopsis_of
+from ..core.history import JournalHistory, synopsis_of
 from ..core.records import Malformed, Transaction
 from ..core.state import State
 from ..core.steps import RaiseEpoch, RecordCommit
@@ -45,7 +45,7 @@ class Timeline:
         self.signers: Counter[str] = Counter()
         self.last: State | None = None
 
-    def observe(self, before: Past, transaction: Transaction, after: State) -> None:
+    def observe(self, before: JournalHistory, transaction: Transaction, after: State) -> None:
         intent, request = transaction.intent, transaction.intent.request
         self.last = after
         if isinstance(request, r.Order):
@@ -58,7 +58,7 @@ class Timeline:
             self.epochs.append(self._epoch(before, transaction, raised, after))
 
     def _epoch(
-        self, before: Past, transaction: Transaction, raised: RaiseEpoch, after: State
+        self, before: JournalHistory, transaction: Transaction, raised: RaiseEpoch, after: State
     ) -> Epoch:
         request, recorded = transaction.intent.request, transaction.step(RecordCommit)
         signer, lift, ci_low = "", None, None

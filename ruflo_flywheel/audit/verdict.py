@@ -10,7 +10,7 @@ from ..common.text import counted
 from ..common.times import write_time
 from ..common.values import parse_json
 from ..core import requests as r
-from ..core.history import Past
+from ..core.history import JournalHistory
 from ..core.records import Commit, Malformed, Transaction
 from ..core.replay import EMPTY
 from ..core.signing import signed_by
@@ -24,7 +24,8 @@ from ..storage.host import SYSTEM
 from ..storage.journal import Journal
 from ..storage.layout import Layout
 from ..storage.pointer import PointerFile, PointerStatus, compare_pointer, read_pointer
-from ..storage.survey import check_witnessed, pointer_contradicts, witness_damaged
+from ..storage.recovery import Damage, Facts, Remedy, diagnose, journal_outdated, witness_damaged
+from ..storage.survey import check_witnessed
 from ..storage.witness import Witness, read_witness
 from .examine import MOST_FINDINGS, Examination
 from .report import AuditReport
@@ -80,7 +81,7 @@ class _Audit:
             check_target(Path(options.html), self._journal.path, layout)
             timeline = Timeline()
 
-        def observe(before: Past, transaction: Transaction, after: State) -> None:
+        def observe(before: JournalHistory, transaction: Transaction, after: State) -> None:
             self._observe(transaction, after)
             if timeline:
                 timeline.observe(before, transaction, after)
@@ -129,34 +130,44 @@ class _Audit:
     def _check_store(
         self, layout: Layout, witness: Witness | None, pointer_file: PointerFile, size: int
     ) -> PointerStatus | None:
+        """Hold the journal against the witness and the pointer, by the recovery table."""
         examination, state = self._examination, self._examination.state
-        if witness is None:
-            examination.add_damage(witness_damaged(layout))
-            return None
-        if not examination.read_to_the_end:
-            return None
-        try:
-            check_witnessed(state, witness)
-            status = compare_pointer(pointer_file, Past(state, self._journal.transaction_at))
-        except Malformed as error:
-            examination.add_damage(self._journal.damaged(error), state.transaction_count)
-            return None
-        if size > witness.length:
+        status = None
+        if witness and examination.read_to_the_end:
+            try:
+                check_witnessed(state, witness)
+                history = JournalHistory(state, self._journal.transaction_at)
+                status = compare_pointer(pointer_file, history)
+            except Malformed as error:
+                examination.add_damage(self._journal.damaged(error), state.transaction_count)
+        unread_bytes = size - witness.length if witness else 0
+        facts = Facts(bool(witness), bool(status), status or "unused", debris=unread_bytes > 0)
+        match diagnose(facts):
+            case Damage.WITNESS:
+                examination.add_damage(witness_damaged(layout))
+            case Damage.JOURNAL:
+                pass  # The finding that says where was added above, or by the examination.
+            case Damage.OUTDATED:
+                examination.add_damage(journal_outdated(layout, state.length, recover_first=True))
+            case remedies:
+                self._report_remedies(remedies, layout, status, unread_bytes)
+        return status
+
+    def _report_remedies(
+        self, remedies: list[Remedy], layout: Layout, status: str | None, unread_bytes: int
+    ) -> None:
+        if Remedy.DISCARD in remedies:
             self._notes.append(
-                f"{size - witness.length} bytes past the witness were never acknowledged, and were "
+                f"{unread_bytes} bytes past the witness were never acknowledged, and were "
                 "not read. Unless a writer is at work, `ruflo-flywheel recover` settles them."
             )
-        remedy = "Run `ruflo-flywheel recover`."
-        if status == "contradicts":
-            examination.add_damage(pointer_contradicts(layout, state, recover_first=True))
-        elif status == "foreign":
+        advice = "Run `ruflo-flywheel recover`."
+        if Remedy.QUARANTINE_POINTER in remedies:
             problem = "the pointer is damaged, or was written by someone else"
-            examination.add_damage(
-                StoreDamaged("pointer_damaged", layout.pointer, 0, problem, remedy)
-            )
-        elif status in ("missing", "behind"):
-            self._notes.append(f"The pointer is {status}, so the champion is not served. {remedy}")
-        return status
+            damage = StoreDamaged("pointer_damaged", layout.pointer, 0, problem, advice)
+            self._examination.add_damage(damage)
+        elif Remedy.SERVE in remedies:
+            self._notes.append(f"The pointer is {status}, so the champion is not served. {advice}")
 
     def _report(self, witness: Witness | None, pointer: PointerStatus | None) -> AuditReport:
         examination, state, expected = self._examination, self._examination.state, self._expected
@@ -168,8 +179,9 @@ class _Audit:
             examination.add("head_not_extended", state.transaction_count + 1, state.length, problem)
         findings = sorted(examination.findings, key=lambda f: (f.transaction is None, f.offset))
         if findings:
-            more = " or more" * (len(findings) >= MOST_FINDINGS)
-            verdict = f"not valid: {len(findings)}{more} finding{'s' * (len(findings) > 1)}"
+            verdict = f"not valid: {counted(len(findings), 'finding')}"
+            if len(findings) >= MOST_FINDINGS:
+                verdict = f"not valid: {len(findings)} or more findings"
         elif witness or expected:
             verdict = "valid"
         else:

@@ -10,7 +10,7 @@ import click
 
 from .. import limits
 from ..common.text import visible
-from ..core.eligibility import Term
+from ..core.terms import Term
 from ..flywheel import Flywheel
 from ..results import Outcome
 from ..storage.durable import reporting

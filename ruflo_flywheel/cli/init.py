@@ -7,7 +7,7 @@ import click
 from ..common.text import short
 from ..evaluation.policy_files import read_policy
 from ..flywheel import Flywheel
-from ..operations.founding import make_key_pair
+from ..operations.keys import make_key_pair
 from . import frame
 from .frame import PLACE, Call, Reply, command, file_option
 

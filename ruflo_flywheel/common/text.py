@@ -19,4 +19,5 @@ def short(identifier: str | None) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    """Write a number with its noun, as in `1 task` or `1,200 tasks`."""
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"

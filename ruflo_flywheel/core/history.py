@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar
 import msgspec
 
 from ..common.times import read_time
+from ..common.values import JsonObject
 from ..receipts.model import AnyReceipt, Payload, Receipt, Synopsis
 from .records import Malformed, Transaction
 from .requests import ImportedReceipt, Register, stored_receipt
@@ -16,27 +17,50 @@ T = TypeVar("T", Receipt, AnyReceipt)
 Copy = Register | ImportedReceipt
 
 
-class Past(NamedTuple):
+class Epoch(NamedTuple):
+    """The transaction that began an epoch, and its step that did."""
+
+    transaction: Transaction
+    raised: RaiseEpoch
+
+
+class Champion(NamedTuple):
+    """What an epoch served, and the store's settings when it began."""
+
+    ref: str
+    params: JsonObject
+    settings: Settings
+
+
+class JournalHistory(NamedTuple):
     """A state, and read access to the transactions that led to it."""
 
     state: State
     transaction_at: Callable[[int], Transaction]
 
     def copies(self, receipt_id: str) -> list[Copy]:
-        """Each copy has another signer, because the receipt's ID leaves out its signature."""
+        """List a receipt's copies. Each has another signer, since the ID leaves that out."""
         entry = self.state.entry(receipt_id)
         if entry is None:
             return []
         return [self.copy_at(entry.ordinal, n, receipt_id) for n in range(entry.copies)]
 
+    def copy_signed_by(self, receipt_id: str, signer: str | None) -> Copy | None:
+        """Find the copy of a receipt that has this signer."""
+        return next((copy for copy in self.copies(receipt_id) if copy.signer == signer), None)
+
     def copy_at(self, ordinal: int, number: int = 0, receipt_id: str | None = None) -> Copy:
+        """Read a copy of the receipt that was registered as number `ordinal`, from 0."""
         offset = self.state.copies.get((ordinal, number)) or 0
         copy = stored_receipt(self.transaction_at(offset).intent.request)
         if copy is None or receipt_id not in (None, copy.receipt_id):
             raise Malformed("a registered receipt is no longer where it was written", offset)
         return copy
 
-    def epoch(self, serving_epoch: int) -> tuple[Transaction, RaiseEpoch] | None:
+    def epoch(self, serving_epoch: int) -> Epoch | None:
+        """Read how an epoch began, or return None if there was no such epoch."""
+        if not 0 <= serving_epoch <= self.state.active.serving_epoch:
+            return None
         entry = self.state.epochs.get(serving_epoch)
         if entry is None:
             return None
@@ -44,14 +68,22 @@ class Past(NamedTuple):
         raised = transaction.step(RaiseEpoch)
         if raised is None or raised.serving_epoch != serving_epoch:
             raise Malformed(f"epoch {serving_epoch} is no longer where it was", entry.offset)
-        return transaction, raised
+        return Epoch(transaction, raised)
 
-    def epoch_numbers(self) -> Iterator[int]:
-        """Newest first."""
-        epoch = self.state.active.serving_epoch
-        while epoch >= 0 and (entry := self.state.epochs.get(epoch)):
+    def champion_of(self, serving_epoch: int) -> Champion | None:
+        """Return what an epoch served, or None if it served nothing."""
+        epoch = self.epoch(serving_epoch)
+        head = epoch.transaction.commit.state if epoch else None
+        if not epoch or not head or not head.active_champion_ref or epoch.raised.params is None:
+            return None
+        return Champion(head.active_champion_ref, epoch.raised.params, head.settings)
+
+    def epochs(self, newest: int | None = None) -> Iterator[Epoch]:
+        """Read the epochs backwards, from `newest` or from the current one."""
+        number = self.state.active.serving_epoch if newest is None else newest
+        while (epoch := self.epoch(number)) and (entry := self.state.epochs.get(number)):
             yield epoch
-            epoch = entry.previous_epoch
+            number = entry.previous_epoch
 
 
 _RECEIPT = msgspec.json.Decoder(Receipt)

@@ -6,7 +6,7 @@ from ..common.keys import KeyId
 from ..common.types import ContentId, Count, Milliseconds, Name, Strict, Uuid7
 from ..common.values import JsonObject
 from .ledger import LedgerCommit
-from .state import EvidencePeriod, Settings, Status
+from .state import EvidencePeriod, ReceiptStatus, Settings
 
 
 def _lower_first(name: str) -> str:
@@ -63,6 +63,9 @@ class Spend(Attempt, frozen=True):
 
 class Expire(Attempt, frozen=True):
     pass
+
+
+AnyAttempt = Promote | Spend | Expire
 
 
 class Order(Tagged, frozen=True):
@@ -126,7 +129,7 @@ class ImportedReceipt(Tagged, frozen=True):
     signer: KeyId | None
     receipt: Raw
     historic: bool
-    status: Status
+    status: ReceiptStatus
     registered_at: Milliseconds
     test_index: Count
 

@@ -19,6 +19,7 @@ from .records import (
 )
 from .replay import apply, run_steps
 from .requests import Register, Request, RotateLedgerKey
+from .rules.case import Moment
 from .state import State
 from .steps import Step
 
@@ -40,11 +41,11 @@ def seal(
     state: State,
     request: Request,
     steps: Sequence[Step],
-    now_ms: int,
-    transaction_id: str,
+    moment: Moment,
     find_key: KeyFinder,
 ) -> tuple[bytes, State]:
     """The bytes to append, and the state after them."""
+    now_ms, transaction_id = moment
     number = state.transaction_count + 1
     intent = Intent(number, transaction_id, now_ms, RULES_VERSION, state.chain, request)
     lines = [encode_line(intent), *(encode_line(StepRecord(step)) for step in steps)]

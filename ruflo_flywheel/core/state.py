@@ -9,7 +9,7 @@ from ..common.types import ContentId, Count, Milliseconds, Name, Strict
 from ..common.values import JsonObject
 from .table import Table
 
-Status = Literal["evaluated", "consumed", "expired", "revoked"]
+ReceiptStatus = Literal["evaluated", "consumed", "expired", "revoked"]
 
 
 class Settings(Strict, frozen=True):
@@ -49,7 +49,7 @@ class ReceiptState(Strict, frozen=True):
     """What has become of a receipt. Times are milliseconds since 1970."""
 
     receipt_id: ContentId
-    status: Status
+    status: ReceiptStatus
     registered_at: Milliseconds
     promoted_at: Milliseconds | None
     promotion_transaction_id: str | None
@@ -99,7 +99,7 @@ class ReceiptEntry(NamedTuple):
     historic: bool
     signed: bool
     copies: int = 1
-    status: Status = "evaluated"
+    status: ReceiptStatus = "evaluated"
     test_index: int = 0
     promoted_at: int = 0
     serving_epoch: int = 0
@@ -146,6 +146,11 @@ class State(Summary, frozen=True):
         if entry and entry.status == "evaluated" and entry.ordinal < self.expired_below:
             return entry._replace(status="expired")
         return entry
+
+    def is_consumed(self, receipt_id: str) -> bool:
+        """Say whether a receipt has been promoted."""
+        entry = self.receipts.get(receipt_id)
+        return entry is not None and entry.status == "consumed"
 
     def receipt_state(self, receipt_id: str) -> ReceiptState:
         entry = self.entry(receipt_id)

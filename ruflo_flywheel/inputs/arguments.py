@@ -4,6 +4,11 @@ import os
 from collections.abc import Iterable
 from typing import TypeVar
 
+import msgspec
+
+from .. import limits
+from ..common.canonical import canonical
+from ..common.types import ContentId
 from ..errors import BadInput
 
 T = TypeVar("T")
@@ -14,3 +19,37 @@ def listed(values: Iterable[T], what: str) -> tuple[T, ...]:
     if isinstance(values, str | bytes | os.PathLike):
         raise BadInput("invalid_argument", f"Give {what} as a list, even if only one.")
     return tuple(values)
+
+
+def checked(value: T) -> T:
+    """Refuse a caller's argument that the journal's own reader would."""
+    try:
+        return msgspec.json.decode(canonical(value), type=type(value))
+    except (msgspec.ValidationError, TypeError) as error:
+        raise BadInput("invalid_argument", f"An argument is not valid: {error}.") from None
+
+
+def checked_text(text: str, what: str) -> str:
+    if not isinstance(text, str) or not text.strip():
+        raise BadInput("invalid_argument", f"Give the {what} (--{what}): the journal keeps it.")
+    limits.enforce(len(text), limits.NOTE_CHARACTERS, "characters", f"The {what}")
+    return text.strip()
+
+
+def actor_name(actor: str | None) -> str:
+    if actor is not None:
+        return checked_text(actor, "actor")
+    import getpass
+
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError):  # A container's user may have no name.
+        return "unknown"
+
+
+def require_content_id(text: str, what: str) -> None:
+    try:
+        msgspec.convert(text, ContentId)
+    except msgspec.ValidationError:
+        reason = f"The {what} must be sha256: and 64 lower-case hex digits, not {text!r:.80}."
+        raise BadInput("invalid_argument", reason) from None

@@ -11,12 +11,12 @@ from pydantic import BaseModel, Field, StrictBool
 
 from ..common.types import Strict
 from ..common.values import JsonObject
-from ..core.eligibility import failed
+from ..core.terms import failed
 from ..evaluation.evaluate import EvaluationInput
 from ..evaluation.scores import read_tasks
 from ..flywheel import Flywheel
 from ..inputs.keys import read_public_keys, read_signing_key
-from ..operations.handle import refusal
+from ..operations.answers import refusal
 from ..results import (
     EvaluationReceipt,
     History,

@@ -1,1 +1,1 @@
-"""What a Flywheel can do beyond the four interfaces: look, give orders, copy and repair."""
+"""What a Flywheel does, as plain functions on a Project."""

@@ -1,18 +1,34 @@
 """Copying a store. The acknowledged part of a journal never changes, so no lock is needed."""
 
 from ..audit.examine import Examination
+from ..common.text import counted
 from ..core.state import State
 from ..errors import StoreDamaged
-from ..storage.durable import read_chunks, replace_file
+from ..inputs.files import FilePath
+from ..results import OrderResult
+from ..storage.durable import reporting
 from ..storage.journal import Journal
-from ..storage.layout import FILE_BITS, Layout
+from ..storage.layout import Layout
 from ..storage.store import Store
 from ..storage.witness import read_witness, witness_of, write_witness
-from .create import new_store, require_elsewhere, require_no_store
+from .answers import order_done
+from .new_store import new_store, require_elsewhere, require_no_store
+from .project import Project
 
 
-def copy_store(source: Store, target: Layout) -> State:
-    """The copy is audited, statistics apart, before it gets its name."""
+def back_up(project: Project, folder: FilePath) -> OrderResult:
+    """Copy the store into `folder`, and serve the copy's champion there."""
+    target = Layout(folder)
+    with reporting(target.root, writing=True):
+        state = _copy_store(project.store, target)
+    copied = counted(state.transaction_count, "transaction")
+    message = f"Copied and verified {copied} in {target.root}."
+    copy = Store(target, project.host, project.store.lock_timeout_s)
+    return copy.write(lambda writer: order_done(writer, message, changed=True))
+
+
+def _copy_store(source: Store, target: Layout) -> State:
+    """Copy the journal, and audit it, statistics apart, before the copy gets its name."""
     disk = source.host.disk
     require_elsewhere(source.layout, target)
     state = source.read(lambda found: found.state)
@@ -22,8 +38,7 @@ def copy_store(source: Store, target: Layout) -> State:
     require_no_store(target, source.host)
     with new_store(target, source.host, source.layout.access(disk).mode) as (folder, access):
         journal = Journal(disk, folder / target.journal.name)
-        chunks = read_chunks(disk, source.layout.journal, 0, state.length)
-        replace_file(disk, journal.path, chunks, access.masked(FILE_BITS))
+        journal.replace(source.journal.read(0, state.length), access)
         _verify(journal, state, source.layout)
         write_witness(disk, folder / target.witness.name, state, access)
     return state

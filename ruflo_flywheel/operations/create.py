@@ -1,84 +1,55 @@
-"""Making a store: built under another name, then renamed into place."""
+"""Making a project's store."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Iterable, Mapping
 
-from ..core.history import Past
-from ..core.records import HEADER_LINE, Malformed, Transaction
-from ..core.replay import EMPTY
-from ..core.requests import Request
-from ..core.signing import KeyFinder, seal
-from ..core.state import State
-from ..core.transitions import decide
-from ..errors import BadInput
-from ..storage.disk import Access
-from ..storage.durable import ensure_folder, new_folder, replace_file
-from ..storage.host import Host
-from ..storage.layout import FILE_BITS, FOLDER_BITS, Layout
-from ..storage.witness import write_witness
+from ..common.values import Json
+from ..core.requests import Genesis
+from ..core.state import Settings
+from ..errors import BadInput, StorageFailed
+from ..inputs.arguments import require_content_id
+from ..inputs.keys import KeySource, read_public_keys
+from ..receipts.policy import encode_policy, names_policy
+from ..ruflo.fence import raise_fence, require_no_ruflo_store
+from ..storage.durable import reporting
+from .answers import try_to_serve
+from .new_store import create_store, require_no_store
+from .project import Project
 
 
-class Draft:
-    """Transactions decided and sealed outside a live store, to be written in one piece."""
-
-    def __init__(self, state: State, host: Host, find_key: KeyFinder) -> None:
-        self.state, self._host, self._find_key = state, host, find_key
-
-    def chunks(self, requests: Iterable[Request]) -> Iterator[bytes]:
-        if self.state is EMPTY:
-            yield HEADER_LINE
-        for request in requests:
-            now_ms = self._host.clock()
-            transaction_id = self._host.new_id(now_ms)
-            decision = decide(Past(self.state, _unwritten), request, now_ms, transaction_id)
-            if decision.failures:
-                raise Malformed(str(decision.failures[0].reason))
-            data, self.state = seal(
-                self.state, request, decision.steps, now_ms, transaction_id, self._find_key
-            )
-            yield data
-
-
-def create_store(
-    layout: Layout, host: Host, requests: Iterable[Request], find_key: KeyFinder
+def create(
+    project: Project,
+    policy: Mapping[str, Json] | None,
+    champion_ref: str | None,
+    settings: Settings,
+    trust: Iterable[KeySource],
 ) -> None:
-    draft = Draft(EMPTY, host, find_key)
-    with new_store(layout, host) as (folder, access):
-        journal = folder / layout.journal.name
-        replace_file(host.disk, journal, draft.chunks(requests), access.masked(FILE_BITS))
-        write_witness(host.disk, folder / layout.witness.name, draft.state, access)
-
-
-@contextmanager
-def new_store(layout: Layout, host: Host, mask: int = FOLDER_BITS) -> Iterator[tuple[Path, Access]]:
-    """An empty store folder to fill, with the group and mode of the project's."""
-    disk = host.disk
-    ensure_folder(disk, layout.root)
-    root = disk.info(layout.root)
-    access = (root.access if root else Access(0o700)).masked(mask)
-    with new_folder(disk, layout.folder, access, host.new_id(host.clock())) as folder:
-        disk.make_folder(folder / layout.quarantine.name, access)
-        # Two branches of a journal cannot merge, so git must never see one.
-        replace_file(disk, folder / ".gitignore", [b"*\n"], access.masked(FILE_BITS))
-        yield folder, access
+    """Write a new store, and its ledger key if there is none, and serve its first policy."""
+    layout, host = project.layout, project.host
+    trusted = read_public_keys(trust)
+    first = None if policy is None else encode_policy(policy, "The policy")
+    if champion_ref is not None:
+        require_content_id(champion_ref, "champion")
+        if first and not names_policy(champion_ref, first.params):
+            reason = f"The policy's ID is {first.policy_id}. Leave out the champion."
+            raise BadInput("invalid_argument", reason)
+    with reporting(layout.root, writing=True):
         require_no_store(layout, host)
-
-
-def require_no_store(layout: Layout, host: Host) -> None:
-    if host.disk.info(layout.folder):
-        raise BadInput(
-            "store_exists",
-            f"{layout.root} already has a store, which was left as it is. "
-            "`ruflo-flywheel status` shows it; for a new one, choose another folder.",
+        require_no_ruflo_store(host.disk, layout.root)
+        key, _ = project.keyring.provide(project.keyring.named)
+        genesis = Genesis(
+            host.new_id(host.clock()),
+            key.key_id,
+            champion_ref or (first.policy_id if first else None),
+            first.params if first else None,
+            settings,
+            trusted,
         )
+        create_store(layout, host, [genesis], lambda _: key)
+    start_serving(project)
 
 
-def require_elsewhere(source: Layout, target: Layout) -> None:
-    ours, theirs = source.root.resolve(), target.root.resolve()
-    if theirs == ours or theirs.is_relative_to(source.folder.resolve()):
-        raise BadInput("invalid_argument", f"{target.root} is this project. Choose another folder.")
-
-
-def _unwritten(offset: int) -> Transaction:
-    raise Malformed("a draft cannot read its own transactions", offset)
+def start_serving(project: Project) -> None:
+    """Fence ruflo's own store, and write a new store's pointer."""
+    raise_fence(project.host, project.layout)
+    if trouble := project.store.write(lambda writer: try_to_serve(writer, promised=True)):
+        raise StorageFailed("not_served", f"The store was made.{trouble}")

@@ -5,61 +5,66 @@ import re
 import msgspec
 from msgspec.structs import replace
 
+from ..common.values import JsonObject
 from ..core import requests as r
-from ..core.eligibility import Term, judge, trusts
-from ..core.history import Copy, Past, synopsis_of
+from ..core.history import Copy, JournalHistory, synopsis_of
 from ..core.records import Transaction
+from ..core.rules import RULES
+from ..core.rules.case import case_for
+from ..core.rules.v1.eligibility import trusts
 from ..core.state import EvidencePeriod, Trust
 from ..core.steps import AdvanceLedger, RaiseEpoch, RecordCommit, SwapChampion
-from ..core.transitions import case_for, not_registered
+from ..core.terms import Term, not_registered
 from ..errors import BadInput
 from ..receipts.policy import served_params
 from ..results import EpochView, Explanation, ReceiptView
-from .handle import is_whole_id, resolve_receipt_id
+from .advice import with_advice
+from .receipt_ids import is_whole_id, resolve_receipt_id
 
 _LONGEST_EPOCH_DIGITS = 7
 
 
-def best_copy(past: Past, receipt_id: str, allowances: r.Allowances) -> Copy | None:
+def best_copy(history: JournalHistory, receipt_id: str, allowances: r.Allowances) -> Copy | None:
     """The copy with the best chance, so that a badly signed one never blocks a good one."""
-    trust = past.state.trust
+    trust = history.state.trust
     return max(
-        past.copies(receipt_id),
+        history.copies(receipt_id),
         key=lambda c: (trusts(trust, allowances, c.signer), c.signer is not None),
         default=None,
     )
 
 
-def terms_now(past: Past, receipt_id: str, now_ms: int) -> list[Term]:
+def terms_now(history: JournalHistory, receipt_id: str, now_ms: int) -> list[Term]:
     allowances = r.Allowances()
-    held = best_copy(past, receipt_id, allowances)
+    held = best_copy(history, receipt_id, allowances)
     case = case_for(
-        past, r.Promote(receipt_id, held.signer if held else None, allowances, ""), now_ms
+        history, r.Promote(receipt_id, held.signer if held else None, allowances, ""), now_ms
     )
-    return [case] if isinstance(case, Term) else judge(case)
+    return [case] if isinstance(case, Term) else RULES[1].judge(case)
 
 
-def explain(past: Past, reference: int | str, now_ms: int) -> Explanation:
+def explain(history: JournalHistory, reference: int | str, now_ms: int) -> Explanation:
     """`reference` is an epoch's number, or a receipt's ID or a prefix of it."""
     if isinstance(reference, int) or re.fullmatch(f"[0-9]{{1,{_LONGEST_EPOCH_DIGITS}}}", reference):
-        number = int(reference)
-        found = past.epoch(number) if 0 <= number <= past.state.active.serving_epoch else None
-        if found:
-            return _explain_epoch(past, *found)
+        if epoch := history.epoch(int(reference)):
+            return _explain_epoch(history, *epoch)
         if isinstance(reference, int) or len(reference) < 4:
             reason = f"There is no epoch {reference}. `ruflo-flywheel history` lists them."
             raise BadInput("epoch_not_found", reason)
-    receipt_id = resolve_receipt_id(past.state, reference)
-    entry = past.state.entry(receipt_id) if is_whole_id(receipt_id) else None
+    receipt_id = resolve_receipt_id(history.state, reference)
+    entry = history.state.entry(receipt_id) if is_whole_id(receipt_id) else None
     if entry is None:
-        reason = f"{not_registered(receipt_id).reason} For a rollback or a repair, give its epoch."
+        missing = with_advice(not_registered(receipt_id))
+        reason = f"{missing.reason} For a rollback or a repair, give its epoch."
         raise BadInput("receipt_not_found", reason)
-    if entry.status == "consumed" and (found := past.epoch(entry.serving_epoch)):
-        return _explain_epoch(past, *found)
-    return Explanation(None, _receipt(past, receipt_id, terms_now(past, receipt_id, now_ms)))
+    if entry.status == "consumed" and (epoch := history.epoch(entry.serving_epoch)):
+        return _explain_epoch(history, *epoch)
+    return Explanation(None, _receipt(history, receipt_id, terms_now(history, receipt_id, now_ms)))
 
 
-def _explain_epoch(past: Past, transaction: Transaction, raised: RaiseEpoch) -> Explanation:
+def _explain_epoch(
+    history: JournalHistory, transaction: Transaction, raised: RaiseEpoch
+) -> Explanation:
     request, recorded = transaction.intent.request, transaction.step(RecordCommit)
     commit, head = recorded.commit if recorded else None, transaction.commit.state
     epoch = EpochView(
@@ -73,15 +78,17 @@ def _explain_epoch(past: Past, transaction: Transaction, raised: RaiseEpoch) -> 
         commit=commit,
         params=raised.params,
     )
-    if commit is None or past.state.entry(commit.receipt_id) is None:
+    if commit is None or history.state.entry(commit.receipt_id) is None:
         return Explanation(epoch, None)
-    terms = _terms_then(past, transaction, request) if isinstance(request, r.Promote) else []
-    return Explanation(epoch, _receipt(past, commit.receipt_id, terms))
+    terms = _terms_then(history, transaction, request) if isinstance(request, r.Promote) else []
+    return Explanation(epoch, _receipt(history, commit.receipt_id, terms))
 
 
-def _terms_then(past: Past, transaction: Transaction, request: r.Promote) -> list[Term]:
+def _terms_then(
+    history: JournalHistory, transaction: Transaction, request: r.Promote
+) -> list[Term]:
     """The terms as the promotion recorded them. Whether they were true is for `audit`."""
-    case = case_for(past, request, transaction.intent.at)
+    case = case_for(history, request, transaction.intent.at)
     swap, advance = transaction.step(SwapChampion), transaction.step(AdvanceLedger)
     head = transaction.commit.state
     if isinstance(case, Term) or not (swap and advance and head):
@@ -93,21 +100,29 @@ def _terms_then(past: Past, transaction: Transaction, request: r.Promote) -> lis
         attestors=tuple(term.attestor or "" for term in receipt.term_verification),
     )
     active = replace(head, active_champion_ref=swap.expected, ledger_head=advance.expected)
-    state = replace(past.state, active=active, trust=trust, evidence=EvidencePeriod())
+    state = replace(history.state, active=active, trust=trust, evidence=EvidencePeriod())
     entry = case.entry._replace(status="evaluated", promoted_at=0)
-    return judge(case._replace(state=state, entry=entry))
+    return RULES[transaction.intent.rules_version].judge(case._replace(state=state, entry=entry))
 
 
-def _receipt(past: Past, receipt_id: str, terms: list[Term]) -> ReceiptView:
-    copies = past.copies(receipt_id)
-    shown = best_copy(past, receipt_id, r.Allowances()) or copies[0]
+def _receipt(history: JournalHistory, receipt_id: str, terms: list[Term]) -> ReceiptView:
+    copies = history.copies(receipt_id)
+    shown = best_copy(history, receipt_id, r.Allowances()) or copies[0]
     synopsis = synopsis_of(shown)
     return ReceiptView(
-        state=past.state.receipt_state(receipt_id),
+        state=history.state.receipt_state(receipt_id),
         signers=tuple(held.signer for held in copies if held.signer),
         decision=synopsis.decision,
         statistics=synopsis.statistics,
         params=served_params(synopsis),
-        terms=tuple(terms),
+        terms=tuple(map(with_advice, terms)),
         receipt=msgspec.json.decode(shown.receipt),
     )
+
+
+def policy_of(explanation: Explanation, reference: int | str) -> JsonObject:
+    """Return the policy of the epoch or receipt that was explained."""
+    view = explanation.epoch or explanation.receipt
+    if view is None or view.params is None:
+        raise BadInput("epoch_not_found", f"The journal holds no policy for {reference}.")
+    return view.params

@@ -1,29 +1,38 @@
 """Getting a damaged store back. The new journal arrives by rename, so a crash means a repeat."""
 
-from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Collection, Iterable
+from contextlib import AbstractContextManager, ExitStack
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from ..audit.examine import Examination
 from ..common.keys import SigningKey
 from ..common.text import short
 from ..core import requests as r
-from ..core.history import Past
+from ..core.history import JournalHistory
 from ..core.records import HEADER_LINE
 from ..core.replay import EMPTY
 from ..core.state import State
 from ..errors import BadInput, StoreDamaged
-from ..storage.durable import draft, read_chunks, replace_file, set_aside
+from ..inputs.arguments import actor_name, checked_text
+from ..inputs.files import FilePath
+from ..inputs.keys import KeySource, read_public_keys
+from ..results import OrderResult
+from ..storage.durable import reporting
 from ..storage.journal import Journal
 from ..storage.keyring import Keyring
-from ..storage.layout import FILE_BITS, Layout
+from ..storage.layout import Layout
 from ..storage.pointer import compare_pointer, read_pointer
+from ..storage.recovery import Damage, Facts, diagnose, quarantine
 from ..storage.store import Store
 from ..storage.witness import read_witness, witness_of, write_witness
-from .create import Draft
+from .answers import UNCONFIRMED, order_done, refusal
 from .loss import measure_loss
+from .new_store import Draft
+from .project import Project
 
 
 class Acceptance(NamedTuple):
@@ -57,8 +66,41 @@ class _Patch(NamedTuple):
     past_witness: bool = False
 
 
+def repair(
+    project: Project,
+    backup: FilePath | None,
+    acceptance: Acceptance | None,
+    pins: Iterable[KeySource],
+    confirmation: bool,
+) -> OrderResult:
+    """Restore what a backup can, give up the rest if that is accepted, and serve."""
+    if backup is None and acceptance is None:
+        raise BadInput("invalid_argument", "Give --from BACKUP, or --accept-loss, or both.")
+    pinned = read_public_keys(pins)
+    if confirmation is not True:
+        return refusal(OrderResult, [UNCONFIRMED])
+    project.require_store()
+    store, folder = project.store, project.layout.folder
+    with reporting(folder, writing=True), project.host.disk.lock(folder, store.lock_timeout_s):
+        repairer = Repairer(store, project.keyring, pinned or None)
+        changed, message, loss = repairer.repair(Layout(backup) if backup else None, acceptance)
+    result = store.write(lambda writer: order_done(writer, message, changed=changed), whole=True)
+    return replace(result, loss=loss)
+
+
+def accept_loss(
+    accepted: bool, reason: str, actor: str | None, old_key_lost: bool
+) -> Acceptance | None:
+    """Check a caller's arguments, and return their agreement to a loss if they gave one."""
+    if not (isinstance(accepted, bool) and isinstance(old_key_lost, bool)):
+        raise BadInput("invalid_argument", "accept_loss and old_key_lost must be booleans.")
+    if not accepted:
+        return None
+    return Acceptance(checked_text(reason, "reason"), actor_name(actor), old_key_lost)
+
+
 class Repairer:
-    """Runs under the lock."""
+    """Finds the best journal that the store and a backup can give. It runs under the lock."""
 
     def __init__(self, store: Store, keyring: Keyring, pins: Collection[str] | None) -> None:
         self._host, self._disk, self._layout = store.host, store.host.disk, store.layout
@@ -111,7 +153,7 @@ class Repairer:
         examination = Examination(journal, quick=False, pins=self._pins)
         witness, witnessed = self._witness, []
 
-        def observe(_past: Past, _transaction: object, after: State) -> None:
+        def observe(_history: JournalHistory, _transaction: object, after: State) -> None:
             if witness_of(after) == witness:
                 witnessed.append(after)
 
@@ -119,18 +161,14 @@ class Repairer:
         sound, first = examination.state, next(iter(examination.findings), None)
         lineages = [trace.lineage_id for trace in self._traces]
         agreeing = lineages.count(sound.active.lineage_id)
-        pointer = compare_pointer(self._pointer_file, Past(sound, journal.transaction_at))
+        pointer = compare_pointer(self._pointer_file, JournalHistory(sound, journal.transaction_at))
         problem = None
         if sound is not EMPTY and not agreeing and len(lineages) > len(set(lineages)):
             sound, problem = EMPTY, "the witness and the pointer agree that it was another store's"
-        elif first and not (witnessed and first.code == "journal_damaged"):  # Not mere debris.
+        elif first and not (witnessed and examination.stopped_at_debris):
             problem = f"transaction {first.transaction} was not sound ({first.code})"
-        elif witness is None:
-            problem = "the witness was missing or damaged"
-        elif not witnessed:
-            problem = "the journal did not reach the last acknowledged transaction"
-        elif pointer == "contradicts":
-            problem = "the journal was older than the pointer, or forked from it"
+        elif isinstance(damage := diagnose(Facts(bool(witness), bool(witnessed), pointer)), Damage):
+            problem = damage.value
         merit = agreeing, pointer != "contradicts", sound.transaction_count
         return _Diagnosis(journal, sound, problem, merit)
 
@@ -142,34 +180,30 @@ class Repairer:
         if theirs and ours and theirs.lineage_id not in ours:
             raise BadInput("wrong_backup", f"{backup.root} is a backup of another store.")
 
-    @contextmanager
-    def _patched(self, patch: _Patch, number: int) -> Iterator[Journal]:
-        disk, own, (start, end, source, _) = self._disk, self._own, patch
+    def _patched(self, patch: _Patch, number: int) -> AbstractContextManager[Journal]:
+        own, (start, end, source, _) = self._own, patch
         chunks = chain(
-            read_chunks(disk, own.path, 0, start),
-            read_chunks(disk, source, start, end) if source else [HEADER_LINE],
-            read_chunks(disk, own.path, max(start, end), own.size()),
+            own.read(0, start),
+            Journal(self._disk, source).read(start, end) if source else [HEADER_LINE],
+            own.read(max(start, end), own.size()),
         )
-        name, access = self._layout.folder / f"restored{number}", self._access.masked(FILE_BITS)
-        with draft(disk, name, chunks, access, durably=False) as path:
-            yield Journal(disk, path)
-            disk.unlink(path)
+        return own.trial(f"restored{number}", chunks, self._access)
 
     def _install(self, best: _Diagnosis, same_up_to: int, accepted: Acceptance | None) -> Repaired:
         disk, layout, length = self._disk, self._layout, _length(best.sound)
         key, about_key, requests = None, "", list[r.Request]()
         if accepted:
             key, about_key, requests = self._signing_key(best.sound, accepted)
-        kept_as = set_aside(disk, layout.journal, same_up_to, layout.quarantine, self._access)
+        kept_as = quarantine(disk, layout, layout.journal, same_up_to, self._access)
         loss, message = None, "Restored, with nothing lost."
         if accepted:
-            set_aside(disk, layout.witness, 0, layout.quarantine, self._access)
+            quarantine(disk, layout, layout.witness, 0, self._access)
             traces = [t for t in self._traces if t.lineage_id == self._lineages(best.sound)[0]]
             loss, message = measure_loss(best.journal, length, traces, str(best.problem), kept_as)
             requests.append(r.Repair(accepted.reason, accepted.actor, loss))
         ending = Draft(best.sound, self._host, lambda key_id: key or self._keyring.find(key_id))
-        chunks = chain(read_chunks(disk, best.journal.path, 0, length), ending.chunks(requests))
-        replace_file(disk, layout.journal, chunks, self._access.masked(FILE_BITS))
+        chunks = chain(best.journal.read(0, length), ending.chunks(requests))
+        self._own.replace(chunks, self._access)
         write_witness(disk, layout.witness, ending.state, self._access)
         return Repaired(True, message + self._about_serving(ending.state) + about_key, loss)
 
@@ -194,8 +228,10 @@ class Repairer:
         if sound is EMPTY:
             lineage_id = [*self._lineages(sound), self._host.new_id(self._host.clock())][0]
             return key, message, [r.Genesis(lineage_id, key.key_id)]
+        if key.key_id == sound.ledger_key:
+            return key, message, []
         rotation = r.RotateLedgerKey(accepted.reason, accepted.actor, key.key_id, old_key_lost=True)
-        return key, message, [rotation] * (key.key_id != sound.ledger_key)
+        return key, message, [rotation]
 
     def _lineages(self, sound: State) -> list[str]:
         known = (sound.active.lineage_id, *(trace.lineage_id for trace in self._traces))

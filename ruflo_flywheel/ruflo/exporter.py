@@ -9,7 +9,7 @@ from ..common.canonical import canonical, content_id
 from ..common.values import JsonObject
 from ..core import requests as r
 from ..core import steps as s
-from ..core.history import Past, synopsis_of
+from ..core.history import JournalHistory, synopsis_of
 from ..core.ledger import LedgerCommit
 from ..core.records import Transaction
 from ..core.replay import EMPTY
@@ -31,7 +31,7 @@ def export_store(store: Store, target: Layout) -> State:
     for taken in filter(disk.info, (paths.folder, target.folder, target.pointer)):
         raise BadInput("store_exists", f"{taken} exists. Choose an empty folder.")
     ledger = store.read(lambda found: _Ledger(store, found))
-    past, access = ledger.past, Access(store.layout.access(disk).mode)
+    history, access = ledger.history, Access(store.layout.access(disk).mode)
     ensure_folder(disk, paths.folder.parent)
 
     def write(path: Path, data: bytes) -> None:
@@ -39,14 +39,14 @@ def export_store(store: Store, target: Layout) -> State:
 
     with new_folder(disk, paths.folder, access, host.new_id(host.clock())) as folder:
         disk.make_folder(folder / paths.receipts.name, access)
-        for receipt_id in past.state.receipts.changes():
+        for receipt_id in history.state.receipts.changes():
             name = f"{receipt_id.removeprefix('sha256:')}.json"
             write(folder / paths.receipts.name / name, ledger.receipt(receipt_id))
         write(folder / paths.state.name, canonical(ledger.ruflo_state()))
-        if pointer := pointer_for(past.state, host.clock()):
+        if pointer := pointer_for(history.state, host.clock()):
             # Writable, because ruflo rewrites it in place.
             write(target.pointer, canonical(pointer))
-    return past.state
+    return history.state
 
 
 class _Ledger:
@@ -61,19 +61,19 @@ class _Ledger:
         for transaction, after in store.journal.replay(EMPTY, found.state.length):
             self._observe(state, transaction)
             state = after
-        self.past = Past(state, store.journal.transaction_at)
+        self.history = JournalHistory(state, store.journal.transaction_at)
 
     def receipt(self, receipt_id: str) -> bytes:
         """ruflo keeps one copy: the one that was promoted, or else the best signed."""
-        used, trusted = self._signers.get(receipt_id), self.past.state.trust.trusted_keys
+        used, trusted = self._signers.get(receipt_id), self.history.state.trust.trusted_keys
         best = max(
-            self.past.copies(receipt_id),
+            self.history.copies(receipt_id),
             key=lambda c: (bool(used) and c.signer == used, c.signer in trusted, bool(c.signer)),
         )
         return bytes(best.receipt)
 
     def ruflo_state(self) -> RufloState:
-        state, active = self.past.state, self.past.state.active
+        state, active = self.history.state, self.history.state.active
         # ruflo adopts its settings only when it has no champion, and then all at once.
         adopted = None not in msgspec.structs.astuple(active.settings)
         champion_ref = active.active_champion_ref if adopted or self._commits else None
@@ -101,10 +101,13 @@ class _Ledger:
 
     def _signed_policy(self) -> JsonObject | None:
         """The champion, in the form that its ID names."""
-        params, champion_ref = self.past.state.params, self.past.state.active.active_champion_ref
+        params, champion_ref = (
+            self.history.state.params,
+            self.history.state.active.active_champion_ref,
+        )
         its_commits = (commit for commit in self._commits if commit.candidate_id == champion_ref)
         for commit in its_commits:
-            if copies := self.past.copies(commit.receipt_id):
+            if copies := self.history.copies(commit.receipt_id):
                 return synopsis_of(copies[0]).candidate_policy
         if params is not None and content_id(params) != champion_ref:
             params = encode_fractions(params, "The policy")

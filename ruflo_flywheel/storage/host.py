@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+from ..core.rules.case import Moment
 from .disk import Disk, system_disk
 
 
@@ -18,9 +19,16 @@ def new_uuid7(now_ms: int) -> str:
 
 
 class Host(NamedTuple):
+    """The disk, the clock and the source of IDs that a store runs on."""
+
     disk: Disk = system_disk()
     clock: Callable[[], int] = system_clock
     new_id: Callable[[int], str] = new_uuid7
+
+    def moment(self) -> Moment:
+        """Read the clock, and make the ID of a transaction that begins now."""
+        now_ms = self.clock()
+        return Moment(now_ms, self.new_id(now_ms))
 
 
 SYSTEM = Host()

@@ -8,7 +8,7 @@ from heapq import merge
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
-from ..core.state import EpochEntry, ReceiptEntry, Status
+from ..core.state import EpochEntry, ReceiptEntry, ReceiptStatus
 from .disk import Disk
 
 _PAGE_ROWS = 64
@@ -37,17 +37,20 @@ class Codec(NamedTuple):
         return {self.pack_key(k): self.value.pack(*self.to_fields(v)) for k, v in changes.items()}
 
 
-_STATUSES = get_args(Status)
+_STATUSES = get_args(ReceiptStatus)
 _PAIR = struct.Struct(">QI")
 
 
 def _receipt_fields(entry: ReceiptEntry) -> Sequence[Any]:
-    return *entry[:5], _STATUSES.index(entry.status), *entry[6:9], entry.transaction_id.encode()
+    *numbers, status, test_index, promoted_at, serving_epoch, transaction_id = entry
+    closing = test_index, promoted_at, serving_epoch, transaction_id.encode()
+    return *numbers, _STATUSES.index(status), *closing
 
 
 def _receipt_entry(*fields: Any) -> ReceiptEntry:
-    status, transaction_id = _STATUSES[fields[5]], fields[9].rstrip(b"\0").decode()
-    return ReceiptEntry._make((*fields[:5], status, *fields[6:9], transaction_id))
+    *numbers, status, test_index, promoted_at, serving_epoch, transaction_id = fields
+    closing = test_index, promoted_at, serving_epoch, transaction_id.rstrip(b"\0").decode()
+    return ReceiptEntry._make((*numbers, _STATUSES[status], *closing))
 
 
 CODECS = {

@@ -1,6 +1,7 @@
-"""Reading a journal file."""
+"""A journal file. Every read of one, and every write, goes through here."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
@@ -10,8 +11,9 @@ from ..core.records import HEADER_LINE, MAX_LINE_BYTES, Malformed, Transaction, 
 from ..core.replay import apply
 from ..core.state import State
 from ..errors import StoreDamaged
-from .disk import Disk
-from .durable import read_chunks
+from . import durable
+from .disk import Access, Disk
+from .layout import FILE_BITS
 
 _TO_THE_END = 2**62
 
@@ -27,7 +29,7 @@ _ANY_HEADER = msgspec.json.Decoder(_AnyHeader)
 def read_lines(disk: Disk, path: Path, offset: int, end: int = _TO_THE_END) -> Iterator[bytes]:
     """Lines with their ends. One that is unfinished, or too long to hold, comes without."""
     pending: list[bytes] = []
-    for chunk in read_chunks(disk, path, offset, end):
+    for chunk in durable.read_chunks(disk, path, offset, end):
         start = 0
         while stop := chunk.find(b"\n", start) + 1:
             yield b"".join([*pending, chunk[start:stop]])
@@ -41,6 +43,8 @@ def read_lines(disk: Disk, path: Path, offset: int, end: int = _TO_THE_END) -> I
 
 
 class Journal:
+    """One journal file. Only the holder of the store's lock may call a method that writes."""
+
     def __init__(self, disk: Disk, path: Path) -> None:
         self.disk = disk
         self.path = path
@@ -83,6 +87,38 @@ class Journal:
             transaction = records.read_transaction(lines, state.length)
             state = apply(state, transaction)
             yield transaction, state
+
+    def read(self, start: int, end: int) -> Iterator[bytes]:
+        """Read the bytes from `start` up to `end`, in chunks."""
+        return durable.read_chunks(self.disk, self.path, start, end)
+
+    def append(self, length: int, data: bytes) -> None:
+        """Write whole transactions after the first `length` bytes, durably."""
+        durable.write_at(self.disk, self.path, length, [data])
+
+    def rewrite(self, start: int, end: int) -> None:
+        """Write some of the journal's own bytes again, durably.
+
+        Readable is not durable: after a failed sync the kernel marks the pages clean, and no
+        later sync would write them.
+        """
+        durable.write_at(self.disk, self.path, start, self.read(start, end))
+
+    def cut(self, length: int) -> None:
+        """Drop everything after the first `length` bytes, durably."""
+        durable.cut(self.disk, self.path, length)
+
+    def replace(self, chunks: Iterable[bytes], folder_access: Access) -> None:
+        """Put a whole new journal in place, durably and by rename."""
+        durable.replace_file(self.disk, self.path, chunks, folder_access.masked(FILE_BITS))
+
+    @contextmanager
+    def trial(self, name: str, chunks: Iterable[bytes], access: Access) -> Iterator["Journal"]:
+        """Write a journal beside this one, to be examined and then removed."""
+        beside, file_access = self.path.with_name(name), access.masked(FILE_BITS)
+        with durable.draft(self.disk, beside, chunks, file_access, durably=False) as path:
+            yield Journal(self.disk, path)
+            self.disk.unlink(path)
 
     def damaged(self, error: Malformed) -> StoreDamaged:
         if isinstance(error, Unknown):

@@ -10,7 +10,7 @@ from msgspec import UNSET
 from ..common.canonical import canonical, content_id
 from ..common.types import Count, Milliseconds, Strict
 from ..common.values import JsonObject
-from ..core.history import Past
+from ..core.history import JournalHistory
 from ..core.state import ServedPolicyState, State
 from ..errors import BadInput
 from .disk import Access, Disk
@@ -100,8 +100,8 @@ def read_pointer(disk: Disk, path: Path) -> PointerFile:
     return PointerFile(data, pointer if whole else None)
 
 
-def compare_pointer(found: PointerFile, past: Past) -> PointerStatus:
-    state, pointer = past.state, found.pointer
+def compare_pointer(found: PointerFile, history: JournalHistory) -> PointerStatus:
+    state, pointer = history.state, found.pointer
     if pointer is None or pointer.lineage_id != state.active.lineage_id:
         if state.params is None:
             return "unused"
@@ -109,10 +109,12 @@ def compare_pointer(found: PointerFile, past: Past) -> PointerStatus:
     if pointer.serving_epoch < state.repaired_epoch:
         return "behind"
     if pointer.serving_epoch != state.active.serving_epoch:
-        epoch = past.epoch(pointer.serving_epoch)
-        if epoch is None or epoch[0].commit.chain != pointer.chain:
+        epoch = history.epoch(pointer.serving_epoch)
+        if epoch is None or epoch.transaction.commit.chain != pointer.chain:
             return "contradicts"
-        return "behind" if canonical(pointer.params) == canonical(epoch[1].params) else "foreign"
+        return (
+            "behind" if canonical(pointer.params) == canonical(epoch.raised.params) else "foreign"
+        )
     if state.serving is None or pointer.chain != state.serving.chain:
         return "contradicts"
     expected = pointer_for(state, pointer.materialized_at)

@@ -1,4 +1,4 @@
-"""A handle on a store: runs a job against its current state, as a reader or as the one writer."""
+"""A handle on a store: runs an action on its current state, as a reader or the one writer."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -15,8 +15,8 @@ from .host import Host
 from .index import StaleIndex
 from .journal import Journal
 from .layout import Layout
-from .session import Session
 from .survey import Survey, check_newest_head, survey
+from .writer import Writer
 
 T = TypeVar("T")
 
@@ -37,50 +37,50 @@ class Store:
         self._cached: _Start | None = None
         self._vouched: tuple[int, str] | None = None
 
-    def read(self, job: Callable[[Survey], T]) -> T:
+    def read(self, action: Callable[[Survey], T]) -> T:
         """Takes no lock and writes nothing."""
 
-        def attempt(start: _Start) -> T:
-            found = survey(self.journal, self.layout, start.state, past_witness=False)
-            result = job(found)
-            self._cached = _Start(found.state, start.checkpoint)
+        def run_from(start: _Start) -> T:
+            surveyed = survey(self.journal, self.layout, start.state, past_witness=False)
+            result = action(surveyed)
+            self._cached = _Start(surveyed.state, start.checkpoint)
             return result
 
         with reporting(self.layout.folder, writing=False):
             self.layout.access(self.host.disk)
-            return self._from_best_start(attempt)
+            return self._from_best_start(run_from)
 
-    def write(self, job: Callable[[Session], T], *, whole: bool = False) -> T:
-        """Lock, settle the journal, and run the job. `whole` replays from the first byte."""
+    def write(self, action: Callable[[Writer], T], *, whole: bool = False) -> T:
+        """Lock, settle the journal, and run the action. `whole` replays from the first byte."""
         disk, layout = self.host.disk, self.layout
 
-        def attempt(start: _Start) -> T:
-            found = survey(self.journal, layout, start.state, past_witness=True)
-            if self._vouched != (found.state.length, found.state.chain):
-                check_newest_head(found.past)
+        def run_from(start: _Start) -> T:
+            surveyed = survey(self.journal, layout, start.state, past_witness=True)
+            if self._vouched != (surveyed.state.length, surveyed.state.chain):
+                check_newest_head(surveyed.history)
             if self._vouched is None:
                 # Whoever made the store may have died before its name was durable.
                 sync_name(disk, layout.folder)
-            session = Session(self.host, layout, access, found)
-            session.settle_journal()
-            result = job(session)
-            self._cached = _Start(session.state, start.checkpoint)
-            self._vouched = session.state.length, session.state.chain
+            writer = Writer(self.host, layout, access, surveyed)
+            writer.settle()
+            result = action(writer)
+            self._cached = _Start(writer.state, start.checkpoint)
+            self._vouched = writer.state.length, writer.state.chain
             return result
 
         with reporting(layout.folder, writing=True):
             access = layout.access(disk)
             with disk.lock(layout.folder, self.lock_timeout_s):
-                result = self._from_best_start(attempt, whole=whole)
+                result = self._from_best_start(run_from, whole=whole)
                 self._checkpoint_if_due(access)
                 return result
 
-    def _from_best_start(self, attempt: Callable[[_Start], T], *, whole: bool = False) -> T:
+    def _from_best_start(self, run_from: Callable[[_Start], T], *, whole: bool = False) -> T:
         try:
             for start in () if whole else self._shortcuts():
                 with suppress(StaleIndex):
-                    return attempt(start)
-            return attempt(_Start(EMPTY))
+                    return run_from(start)
+            return run_from(_Start(EMPTY))
         except Malformed as error:
             self._cached = None
             raise self.journal.damaged(error) from None
@@ -95,16 +95,16 @@ class Store:
             yield _Start(checkpoint.state, checkpoint)
 
     def _checkpoint_if_due(self, access: Access) -> None:
-        def attempt(start: _Start) -> None:
+        def run_from(start: _Start) -> None:
             state = survey(self.journal, self.layout, start.state, past_witness=False).state
             if _due(_Start(state, start.checkpoint)):
                 save_checkpoint(self.host.disk, self.layout, state, start.checkpoint, access)
             self._cached = None
 
         if (cached := self._cached) and _due(cached):
-            # The job is done and durable. A checkpoint that cannot be written costs only time.
+            # The action is done and durable. A checkpoint that cannot be written costs only time.
             with suppress(OSError, StoreDamaged):
-                self._from_best_start(attempt)
+                self._from_best_start(run_from)
 
 
 def _due(start: _Start) -> bool:

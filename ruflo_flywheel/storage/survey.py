@@ -3,31 +3,30 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from ..core.history import Past
+from ..core.history import JournalHistory
 from ..core.records import Malformed, Unknown
 from ..core.replay import EMPTY
 from ..core.signing import rightly_signed, signed_by
 from ..core.state import State
-from ..errors import StoreDamaged
 from .index import StaleIndex
 from .journal import Journal
 from .layout import Layout
 from .pointer import Pointer, PointerStatus, compare_pointer, read_pointer
-from .settle import Action, Found, settle
+from .recovery import Damage, Facts, Remedy, diagnose, journal_outdated, witness_damaged
 from .witness import Witness, read_witness, witness_of
 
 
 class Survey(NamedTuple):
-    past: Past
+    history: JournalHistory
     witnessed_length: int
     journal_size: int
     pointer: Pointer | None  # Only one that this history wrote.
     pointer_status: PointerStatus
-    actions: list[Action]
+    remedies: list[Remedy]
 
     @property
     def state(self) -> State:
-        return self.past.state
+        return self.history.state
 
 
 def survey(journal: Journal, layout: Layout, start: State, *, past_witness: bool) -> Survey:
@@ -55,55 +54,49 @@ def survey(journal: Journal, layout: Layout, start: State, *, past_witness: bool
     if sound and past_witness:
         state = _replay_whole_tail(journal, state, size)
     # A promotion looks at its registration twice: to verify the receipt, and to decide.
-    past = Past(state, lru_cache(maxsize=1)(journal.transaction_at))
-    status = compare_pointer(pointer_file, past) if sound else "unused"
-    tail = state.length > witnessed_length, past_witness and size > state.length
-    actions = settle(Found(witness is not None, sound, status, *tail))
-    if Action.REFUSE_WITNESS in actions:
-        raise witness_damaged(layout)
-    if damage and Action.REFUSE_JOURNAL in actions:
+    history = JournalHistory(state, lru_cache(maxsize=1)(journal.transaction_at))
+    status = compare_pointer(pointer_file, history) if sound else "unused"
+    diagnosis = diagnose(
+        Facts(
+            witness_readable=witness is not None,
+            journal_reaches_witness=sound,
+            pointer=status,
+            whole_past_witness=state.length > witnessed_length,
+            debris=past_witness and size > state.length,
+        )
+    )
+    if diagnosis is Damage.OUTDATED:
+        raise journal_outdated(layout, state.length, recover_first=not past_witness)
+    if diagnosis is Damage.JOURNAL and damage:
         raise journal.damaged(damage)
-    if Action.REFUSE_POINTER in actions:
-        raise pointer_contradicts(layout, state, recover_first=not past_witness)
+    if isinstance(diagnosis, Damage):
+        raise witness_damaged(layout)
     pointer = pointer_file.pointer if status in ("current", "behind") else None
-    return Survey(past, witnessed_length, size, pointer, status, actions)
+    return Survey(history, witnessed_length, size, pointer, status, diagnosis)
 
 
-def check_newest_head(past: Past) -> None:
+def check_newest_head(history: JournalHistory) -> None:
     """One signature covers the chain up to it, so an edit there is never signed over."""
-    state = past.state
-    head = past.transaction_at(state.head_offset).commit
+    state = history.state
+    head = history.transaction_at(state.head_offset).commit
     if head.state != state.active or not signed_by(head, state.ledger_key):
         raise Malformed("the newest head is not signed by the ledger key", state.head_offset)
 
 
-def check_epoch_head(past: Past, epoch: int) -> None:
+def check_epoch_head(history: JournalHistory, epoch: int) -> None:
     """The chain is not followed from the checkpoint back, so an old epoch needs its own check."""
-    state = past.state
-    if epoch <= state.active.serving_epoch and (found := past.epoch(epoch)):
+    state = history.state
+    if found := history.epoch(epoch):
         keys = *state.retired_keys, state.ledger_key
-        if not any(signed_by(found[0].commit, key) for key in keys):
-            raise Malformed(f"epoch {epoch} is not signed by a ledger key", found[0].offset)
+        if not any(signed_by(found.transaction.commit, key) for key in keys):
+            raise Malformed(
+                f"epoch {epoch} is not signed by a ledger key", found.transaction.offset
+            )
 
 
 def check_witnessed(state: State, witness: Witness) -> None:
     if state is EMPTY or witness_of(state) != witness:
         raise Malformed("the journal is not the one that was acknowledged", state.length)
-
-
-def witness_damaged(layout: Layout) -> StoreDamaged:
-    problem = "the witness is missing or fails its checksum"
-    return StoreDamaged("witness_damaged", layout.witness, 0, problem, StoreDamaged.ACCEPT_LOSS)
-
-
-def pointer_contradicts(layout: Layout, state: State, *, recover_first: bool) -> StoreDamaged:
-    problem = (
-        f"{layout.pointer.name} serves an epoch that this journal does not hold, "
-        "so the journal is an older or a forked copy"
-    )
-    first = "Run `ruflo-flywheel recover`, in case only the witness is old. If that refuses: "
-    remedy = first * recover_first + StoreDamaged.ACCEPT_LOSS
-    return StoreDamaged("journal_outdated", layout.journal, state.length, problem, remedy)
 
 
 def _replay_to_witness(journal: Journal, state: State, witness: Witness | None) -> State:

@@ -1,73 +1,39 @@
 """When a receipt may be promoted: the nine terms of ADR-322A, then the terms on its evidence."""
 
-import shlex
 from collections.abc import Iterator
-from typing import NamedTuple
 
-from ..common.times import read_time, write_time
-from ..common.types import Strict
-from ..receipts.gates import sequential
-from ..receipts.gates.ruflo import shortfalls
-from ..receipts.model import Payload
-from .requests import Allowances
-from .state import ReceiptEntry, State, Trust
+from ....common.times import read_time, write_time
+from ....receipts.gates import sequential
+from ....receipts.gates.ruflo import shortfalls
+from ...requests import Allowances
+from ...state import Trust
+from ...terms import Term, failed, judged
+from ..case import Case
 
 _AGAIN = "Evaluate the candidate again."
-_ORDER = "--reason TEXT --confirm"
-
-
-class Term(Strict, frozen=True):
-    """One condition. `code` and `reason` describe its failure, and are None when it holds."""
-
-    term: str
-    holds: bool
-    expected: str | None
-    actual: str | None
-    code: str | None = None
-    reason: str | None = None
-
-
-class Case(NamedTuple):
-    state: State
-    entry: ReceiptEntry
-    payload: Payload
-    signer: str | None
-    allowances: Allowances
-    now_ms: int
-
-    @property
-    def test_index(self) -> int:
-        """A receipt keeps the test that it has spent. With no pairs there is none to spend."""
-        if not self.payload.paired_outcomes:
-            return 0
-        return self.entry.test_index or self.state.evidence.tests + 1
+SEQUENTIAL_TEST = "sequentialTest"
 
 
 def judge(case: Case) -> list[Term]:
+    """List every term of eligibility, whether or not it holds."""
     return [*_nine_terms(case), _signer(case), *_provenance(case), *_evidence(case)]
 
 
-def failed(term: str, code: str, reason: str, expected: str | None, actual: str | None) -> Term:
-    return Term(term, False, expected, actual, code, reason)
-
-
 def trusts(trust: Trust, allowances: Allowances, signer: str | None) -> bool:
+    """Say whether the store or this call trusts a signer. A distrust overrules both."""
     vouched = signer in trust.trusted_keys or signer in allowances.keys
     return vouched and signer not in trust.distrusted_keys
 
 
-def _term(
-    term: str, holds: bool, expected: str | None, actual: str | None, code: str, reason: str
-) -> Term:
-    if holds:
-        return Term(term, True, expected, actual)
-    return failed(term, code, reason, expected, actual)
+def has_run_out(case: Case) -> bool:
+    """Say whether the receipt is past its time of expiry."""
+    return read_time(case.payload.expires_at) <= case.now_ms
 
 
 def _same(term: str, active: str | None, claimed: str, code: str, what: str) -> Term:
-    """An active value that was never set is adopted from the first receipt promoted."""
+    """Compare a receipt's claim with the store's value. One that was never set matches any."""
     reason = f"The receipt was evaluated against another {what}. {_AGAIN}"
-    return _term(term, active in (None, claimed), active, claimed, code, reason)
+    return judged(term, active in (None, claimed), active, claimed, code, reason)
 
 
 def _nine_terms(case: Case) -> Iterator[Term]:
@@ -79,7 +45,7 @@ def _nine_terms(case: Case) -> Iterator[Term]:
         "stale_baseline",
         "champion",
     )
-    yield _term(
+    yield judged(
         "decision",
         receipt.decision == "accepted",
         "accepted",
@@ -88,7 +54,7 @@ def _nine_terms(case: Case) -> Iterator[Term]:
         "The evaluation rejected the candidate: "
         f"{'; '.join(shortfalls(receipt.statistics, receipt.gates))}. Try another candidate.",
     )
-    yield _term(
+    yield judged(
         "promotedAt",
         not entry.promoted_at,
         None,
@@ -96,7 +62,7 @@ def _nine_terms(case: Case) -> Iterator[Term]:
         "already_promoted",
         "The receipt has been promoted before.",
     )
-    yield _term(
+    yield judged(
         "status",
         entry.status == "evaluated",
         "evaluated",
@@ -119,18 +85,18 @@ def _nine_terms(case: Case) -> Iterator[Term]:
         active.active_policy_schema_version,
         receipt.policy_schema_version,
         "stale_policy_schema",
-        "policy schema (`ruflo-flywheel reconfigure --policy-schema` changes the store's)",
+        "policy schema",
     )
     yield _same(
         "safetyEnvelopeRef",
         active.active_safety_envelope_ref,
         receipt.safety_envelope_ref,
         "stale_safety_envelope",
-        "safety envelope (`ruflo-flywheel reconfigure --safety-envelope` changes the store's)",
+        "safety envelope",
     )
-    yield _term(
+    yield judged(
         "expiresAt",
-        read_time(receipt.expires_at) > case.now_ms,
+        not has_run_out(case),
         f"after {write_time(case.now_ms)}",
         receipt.expires_at,
         "receipt_expired",
@@ -140,35 +106,31 @@ def _nine_terms(case: Case) -> Iterator[Term]:
 
 def _signer(case: Case) -> Term:
     if case.signer is None:
-        code, reason = "unsigned", "The receipt is unsigned. Evaluate again with --private-key."
+        code, reason = "unsigned", "The receipt is unsigned."
     elif case.signer in case.state.trust.distrusted_keys:
         code = "distrusted_signer"
         reason = "The receipt's signer is distrusted. Evaluate again with a trusted key."
     else:
         code = "untrusted_signer"
-        reason = (
-            "The receipt's signer is not trusted. If it should be, promote with "
-            f"--public-key FILE, or run `ruflo-flywheel keys trust FILE {_ORDER}`."
-        )
+        reason = "The receipt's signer is not trusted."
     holds = trusts(case.state.trust, case.allowances, case.signer)
-    return _term("signer", holds, "a trusted key", case.signer, code, reason)
+    return judged("signer", holds, "a trusted key", case.signer, code, reason)
 
 
 def _provenance(case: Case) -> Iterator[Term]:
     receipt, trust, allowances = case.payload, case.state.trust, case.allowances
     if substitution := receipt.proposer_substitution:
-        yield _term(
+        yield judged(
             "proposerSubstitution",
             substitution in trust.substitutions + allowances.substitutions,
             "an allowed substitution",
             substitution,
             "substitution_not_allowed",
-            "Another proposer stood in for the one requested. To allow that, run `ruflo-flywheel "
-            f"reconfigure --allow-substitution {shlex.quote(substitution)} {_ORDER}`.",
+            "Another proposer stood in for the one requested.",
         )
     verified = {entry.term for entry in receipt.term_verification}
     for gate in sorted(gate for gate, passed in receipt.gates.items() if passed):
-        yield _term(
+        yield judged(
             f"gates.{gate}",
             gate in verified,
             "a termVerification",
@@ -179,15 +141,13 @@ def _provenance(case: Case) -> Iterator[Term]:
     for entry in receipt.term_verification:
         if entry.verification == "trusted-assertion" and receipt.gates.get(entry.term):
             attestor = entry.attestor or None
-            command = f"reconfigure --allow-attestor {shlex.quote(attestor or '')} {_ORDER}"
-            yield _term(
+            yield judged(
                 f"gates.{entry.term}.attestor",
                 attestor in trust.attestors + allowances.attestors,
                 "an allowed attestor",
                 attestor,
                 "attestor_not_allowed",
-                f"The gate {entry.term!r} rests on the word of an attestor who is not allowed. "
-                + (f"To allow them, run `ruflo-flywheel {command}`." if attestor else _AGAIN),
+                f"The gate {entry.term!r} rests on the word of an attestor who is not allowed.",
             )
 
 
@@ -196,7 +156,7 @@ def _evidence(case: Case) -> Iterator[Term]:
     roles, outcomes = receipt.evidence.corpus_roles, receipt.paired_outcomes or []
     held_out = {*roles.promotion_holdout_task_ids, *(outcome.task_id for outcome in outcomes)}
     reused = min(held_out.intersection(roles.selection_task_ids), default=None)
-    yield _term(
+    yield judged(
         "corpusRoles",
         reused is None,
         "no held-out task used for selection",
@@ -205,7 +165,7 @@ def _evidence(case: Case) -> Iterator[Term]:
         f"The task {reused!r} also helped to select the candidate. Evaluate on unseen tasks.",
     )
     if not_before is not None:
-        yield _term(
+        yield judged(
             "issuedAt",
             read_time(receipt.issued_at) >= not_before,
             f"from {write_time(not_before)}",
@@ -216,14 +176,13 @@ def _evidence(case: Case) -> Iterator[Term]:
     if outcomes:
         yield _sequential_test(sequential.tally(outcomes), case)
     else:
-        yield _term(
+        yield judged(
             "pairedOutcomes",
             case.allowances.aggregate_evidence,
             "scores for each task",
             None,
             "aggregate_only",
-            "The receipt has only averages. Evaluate again, or promote with "
-            "--allow-aggregate-evidence, which leaves out the sequential test.",
+            "The receipt has only averages.",
         )
 
 
@@ -233,7 +192,7 @@ def _sequential_test(counts: sequential.Tally, case: Case) -> Term:
     expected = f"at least {needed} wins at test {index}"
     actual = f"{counts.wins} wins and {counts.losses} losses in {counts.pairs} tasks"
     if counts.wins >= needed:
-        return Term("sequentialTest", True, expected, actual)
+        return Term(SEQUENTIAL_TEST, True, expected, actual)
     fewest = sequential.wins_needed(0, index)
     too_few = counts.pairs < fewest and not case.entry.test_index
     # A receipt that can be tested spends its index, so its successor faces the next one.
@@ -249,4 +208,4 @@ def _sequential_test(counts: sequential.Tally, case: Case) -> Term:
             "pairedOutcomes", "too_few_pairs", reason, f"at least {fewest}", str(counts.pairs)
         )
     reason = f"{actual} could be luck: test {index} takes {needed} wins. {advice}"
-    return failed("sequentialTest", "insufficient_evidence", reason, expected, actual)
+    return failed(SEQUENTIAL_TEST, "insufficient_evidence", reason, expected, actual)

@@ -1,0 +1,75 @@
+"""The facts that rules judge, and the decision that they give."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...receipts.model import Payload
+from ..history import JournalHistory, payload_of
+from ..requests import Allowances, Attempt, Request
+from ..state import ReceiptEntry, State
+from ..steps import Step
+from ..terms import Term, failed, not_registered
+
+
+class Moment(NamedTuple):
+    """When a transaction is decided, and the ID that it will have. Its intent records both."""
+
+    now_ms: int
+    transaction_id: str
+
+
+class Decision(NamedTuple):
+    """The request to record, its steps, and any terms that failed.
+
+    steps, no failures      done
+    no steps, no failures   it was done already
+    no steps, failures      refused
+    steps and failures      refused, and the refusal must last (a spent test, an expiry)
+    """
+
+    request: Request
+    steps: Sequence[Step] = ()
+    failures: Sequence[Term] = ()
+
+
+Ruling = list[Step] | Term  # The steps that a request takes, or the one term that refuses it.
+
+
+def decision_from(request: Request, ruling: Ruling) -> Decision:
+    """Return the decision that a ruling stands for."""
+    if isinstance(ruling, Term):
+        return Decision(request, failures=[ruling])
+    return Decision(request, ruling)
+
+
+class Case(NamedTuple):
+    """Everything that an attempt to promote a receipt is judged on."""
+
+    state: State
+    entry: ReceiptEntry
+    payload: Payload
+    signer: str | None
+    allowances: Allowances
+    now_ms: int
+
+    @property
+    def test_index(self) -> int:
+        """Return the sequential test that the receipt has spent, or would. With no pairs, 0."""
+        if not self.payload.paired_outcomes:
+            return 0
+        return self.entry.test_index or self.state.evidence.tests + 1
+
+
+def case_for(history: JournalHistory, attempt: Attempt, now_ms: int) -> Case | Term:
+    """Gather the facts to judge an attempt on, or say why there are none."""
+    entry = history.state.entry(attempt.receipt_id)
+    copy = history.copy_signed_by(attempt.receipt_id, attempt.signer)
+    if entry is None or copy is None:
+        return not_registered(attempt.receipt_id)
+    if entry.historic:
+        reason = (
+            "The receipt was imported as history: it does not verify under today's receipt "
+            "rules. Evaluate the candidate again."
+        )
+        return failed("receipt", "historic_receipt", reason, "verifiable", "historic")
+    return Case(history.state, entry, payload_of(copy), attempt.signer, attempt.allowances, now_ms)

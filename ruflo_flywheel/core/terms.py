@@ -1,0 +1,34 @@
+"""A term: one condition of a decision, with what was expected and what was found."""
+
+from ..common.types import Strict
+
+
+class Term(Strict, frozen=True):
+    """One condition. `code` and `reason` describe its failure, and are None when it holds."""
+
+    term: str
+    holds: bool
+    expected: str | None
+    actual: str | None
+    code: str | None = None
+    reason: str | None = None
+
+
+def failed(term: str, code: str, reason: str, expected: str | None, actual: str | None) -> Term:
+    """Return a term that does not hold."""
+    return Term(term, False, expected, actual, code, reason)
+
+
+def judged(
+    term: str, holds: bool, expected: str | None, actual: str | None, code: str, reason: str
+) -> Term:
+    """Return a term, with `code` and `reason` only if it does not hold."""
+    if holds:
+        return Term(term, True, expected, actual)
+    return failed(term, code, reason, expected, actual)
+
+
+def not_registered(receipt_id: str) -> Term:
+    """Return the refusal of a receipt that the journal does not hold."""
+    reason = f"No receipt {receipt_id} is registered."
+    return failed("receiptId", "receipt_not_found", reason, "a registered receipt", receipt_id)

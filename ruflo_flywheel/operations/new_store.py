@@ -1,0 +1,81 @@
+"""Writing a new store: it is built under another name, then renamed into place."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..core.history import JournalHistory
+from ..core.records import HEADER_LINE, Malformed, Transaction
+from ..core.replay import EMPTY
+from ..core.requests import Request
+from ..core.rules import RULES
+from ..core.signing import KeyFinder, seal
+from ..core.state import State
+from ..errors import BadInput
+from ..storage.disk import Access
+from ..storage.durable import ensure_folder, new_folder, replace_file
+from ..storage.host import Host
+from ..storage.journal import Journal
+from ..storage.layout import FILE_BITS, FOLDER_BITS, Layout
+from ..storage.witness import write_witness
+
+
+class Draft:
+    """Transactions decided and sealed outside a live store, to be written in one piece."""
+
+    def __init__(self, state: State, host: Host, find_key: KeyFinder) -> None:
+        self.state, self._host, self._find_key = state, host, find_key
+
+    def chunks(self, requests: Iterable[Request]) -> Iterator[bytes]:
+        if self.state is EMPTY:
+            yield HEADER_LINE
+        for request in requests:
+            moment = self._host.moment()
+            decision = RULES[1].decide(JournalHistory(self.state, _unwritten), request, moment)
+            if decision.failures:
+                raise Malformed(str(decision.failures[0].reason))
+            data, self.state = seal(self.state, request, decision.steps, moment, self._find_key)
+            yield data
+
+
+def create_store(
+    layout: Layout, host: Host, requests: Iterable[Request], find_key: KeyFinder
+) -> None:
+    draft = Draft(EMPTY, host, find_key)
+    with new_store(layout, host) as (folder, access):
+        Journal(host.disk, folder / layout.journal.name).replace(draft.chunks(requests), access)
+        write_witness(host.disk, folder / layout.witness.name, draft.state, access)
+
+
+@contextmanager
+def new_store(layout: Layout, host: Host, mask: int = FOLDER_BITS) -> Iterator[tuple[Path, Access]]:
+    """An empty store folder to fill, with the group and mode of the project's."""
+    disk = host.disk
+    ensure_folder(disk, layout.root)
+    root = disk.info(layout.root)
+    access = (root.access if root else Access(0o700)).masked(mask)
+    with new_folder(disk, layout.folder, access, host.new_id(host.clock())) as folder:
+        disk.make_folder(folder / layout.quarantine.name, access)
+        # Two branches of a journal cannot merge, so git must never see one.
+        replace_file(disk, folder / ".gitignore", [b"*\n"], access.masked(FILE_BITS))
+        yield folder, access
+        require_no_store(layout, host)
+
+
+def require_no_store(layout: Layout, host: Host) -> None:
+    if host.disk.info(layout.folder):
+        raise BadInput(
+            "store_exists",
+            f"{layout.root} already has a store, which was left as it is. "
+            "`ruflo-flywheel status` shows it; for a new one, choose another folder.",
+        )
+
+
+def require_elsewhere(source: Layout, target: Layout) -> None:
+    ours, theirs = source.root.resolve(), target.root.resolve()
+    if theirs == ours or theirs.is_relative_to(source.folder.resolve()):
+        raise BadInput("invalid_argument", f"{target.root} is this project. Choose another folder.")
+
+
+def _unwritten(offset: int) -> Transaction:
+    raise Malformed("a draft cannot read its own transactions", offset)

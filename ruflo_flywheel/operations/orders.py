@@ -1,0 +1,94 @@
+"""An operator's orders. Each is one signed transaction that records its reason and actor."""
+
+from collections.abc import Iterable
+from typing import NamedTuple, Self
+
+from ..core import requests as r
+from ..core.signing import KeyFinder
+from ..core.state import Settings
+from ..core.terms import not_registered
+from ..errors import BadInput
+from ..inputs.arguments import actor_name, checked, checked_text, listed, require_content_id
+from ..results import OrderResult
+from ..storage.survey import check_epoch_head
+from ..storage.writer import Writer
+from .answers import UNCONFIRMED, order_done, refusal, try_to_serve
+from .project import Project
+from .receipt_ids import is_whole_id, resolve_receipt_id
+
+
+class Mandate(NamedTuple):
+    """Why an order is given, by whom, and whether they confirmed it."""
+
+    reason: str
+    actor: str
+    confirmed: bool
+
+    @classmethod
+    def of(cls, reason: str, actor: str | None, confirmation: bool) -> Self:
+        """Check a caller's arguments. Only True confirms."""
+        return cls(checked_text(reason, "reason"), actor_name(actor), confirmation is True)
+
+
+def give_order(
+    project: Project,
+    order: r.Request,
+    mandate: Mandate,
+    message: str,
+    find_key: KeyFinder | None = None,
+) -> OrderResult:
+    """Commit an order, and answer with `message` if it succeeds."""
+    order = checked(order)
+    if not mandate.confirmed:
+        return refusal(OrderResult, [UNCONFIRMED])
+
+    def commit_and_serve(writer: Writer) -> OrderResult:
+        if isinstance(order, r.Rollback):
+            check_epoch_head(writer.history, order.to_epoch)
+        decision = writer.commit(order, find_key or project.keyring.find)
+        if decision.failures:
+            try_to_serve(writer, promised=False)
+            return refusal(OrderResult, decision.failures, state=writer.state.active)
+        promised = isinstance(order, r.Rollback)
+        return order_done(writer, message, changed=bool(decision.steps), promised=promised)
+
+    return project.store.write(commit_and_serve)
+
+
+def revoke(project: Project, given_id: str, mandate: Mandate) -> OrderResult:
+    """Close a receipt for good."""
+    receipt_id = project.store.read(lambda survey: resolve_receipt_id(survey.state, given_id))
+    if not is_whole_id(receipt_id):
+        return refusal(OrderResult, [not_registered(receipt_id)])
+    order = r.Revoke(mandate.reason, mandate.actor, receipt_id)
+    return give_order(project, order, mandate, f"Revoked {receipt_id}.")
+
+
+def rollback(project: Project, to_epoch: int, mandate: Mandate) -> OrderResult:
+    """Serve an earlier epoch's champion as a new epoch."""
+    order = r.Rollback(mandate.reason, mandate.actor, to_epoch)
+    return give_order(project, order, mandate, f"The champion of epoch {to_epoch} is back.")
+
+
+def reconfigure(
+    project: Project, settings: Settings, mandate: Mandate, **allowances: Iterable[str]
+) -> OrderResult:
+    """Change settings, and the lists in `allowances`, which are named as a Reconfigure's are."""
+    lists = {name: listed(values, "allowances") for name, values in allowances.items()}
+    order = r.Reconfigure(mandate.reason, mandate.actor, settings, **lists)
+    if order == r.Reconfigure(mandate.reason, mandate.actor):
+        raise BadInput("invalid_argument", "Name a setting or an allowance to change.")
+    return give_order(project, order, mandate, "Reconfigured.")
+
+
+def reset_evidence(project: Project, mandate: Mandate) -> OrderResult:
+    """Count the tests from 1 again."""
+    order = r.EvidenceReset(mandate.reason, mandate.actor)
+    return give_order(project, order, mandate, "The next sequential test is number 1.")
+
+
+def checked_settings(gate: str | None, schema: str | None, envelope: str | None) -> Settings:
+    """Build Settings from a caller's arguments, or raise BadInput."""
+    if envelope is not None:
+        require_content_id(envelope, "safety envelope")
+    return checked(Settings(gate, schema, envelope))

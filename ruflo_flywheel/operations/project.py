@@ -1,0 +1,33 @@
+"""One project's store and keys, which every operation works on."""
+
+from collections import deque
+
+from ..errors import BadInput
+from ..inputs.files import FilePath
+from ..storage.durable import reporting
+from ..storage.host import Host
+from ..storage.keyring import Keyring
+from ..storage.layout import Layout
+from ..storage.store import Store
+
+_REMEMBERED_RECEIPTS = 4
+
+
+class Project:
+    """What a Flywheel holds between calls. Any number of threads may share it."""
+
+    def __init__(
+        self, root: FilePath, ledger_key: FilePath | None, lock_timeout_s: float, host: Host
+    ) -> None:
+        if not lock_timeout_s >= 0:
+            raise BadInput("invalid_argument", "The lock timeout must be 0 or more seconds.")
+        self.layout, self.host = Layout(root), host
+        self.store = Store(self.layout, host, lock_timeout_s)
+        self.keyring = Keyring(host.disk, ledger_key)
+        # The ID, signer and bytes of the last few, so that register and promote verify only once.
+        self.verified_receipts = deque[tuple[str, str | None, bytes]](maxlen=_REMEMBERED_RECEIPTS)
+
+    def require_store(self) -> None:
+        """Raise BadInput unless the project has a store."""
+        with reporting(self.layout.folder, writing=False):
+            self.layout.access(self.host.disk)

@@ -1,0 +1,28 @@
+"""Finding the receipt that a person's ID, or a prefix of it, stands for."""
+
+import re
+
+from ..core.state import State
+from ..core.table import keys_starting_with
+from ..errors import BadInput
+
+
+def resolve_receipt_id(state: State, given: str) -> str:
+    """The ID that a prefix stands for. One that matches nothing comes back, to be refused."""
+    match = re.fullmatch(r"(?:sha256:)?([0-9a-f]{4,64})", str(given).strip().lower())
+    if not match:
+        raise BadInput(
+            "invalid_id",
+            f"{given!r:.100} is not a receipt ID. Give sha256: and 64 hex digits, or at least the "
+            "first four. `ruflo-flywheel receipts` lists them.",
+        )
+    prefix = "sha256:" + match[1]
+    lowest = "sha256:" + match[1].ljust(64, "0")
+    found = {prefix} if prefix == lowest else keys_starting_with(state.receipts, prefix, lowest)
+    if len(found) > 1:
+        raise BadInput("ambiguous_id", f"Several receipts begin with {prefix}. Give more digits.")
+    return found.pop() if found else prefix
+
+
+def is_whole_id(receipt_id: str) -> bool:
+    return len(receipt_id) == len("sha256:") + 64

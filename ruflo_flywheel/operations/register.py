@@ -1,0 +1,41 @@
+"""Keeping receipts in the journal. This needs no key, and never touches the pointer."""
+
+from collections.abc import Mapping
+
+from msgspec import Raw
+
+from ..common.keys import SigningKey
+from ..core.requests import Register
+from ..receipts.verify import Verified, admit_receipt
+from ..results import Registration
+from ..storage.writer import Writer
+from .project import Project
+
+
+def register_receipts(project: Project, receipts: Mapping[str, bytes | str]) -> list[Registration]:
+    """Verify every receipt, and then register each."""
+    project.require_store()
+    verified = [admit_receipt(_as_bytes(data), name) for name, data in receipts.items()]
+    return [register_verified(project, receipt) for receipt in verified]
+
+
+def register_verified(project: Project, verified: Verified) -> Registration:
+    """Append a receipt that has just been verified, unless the journal has this copy."""
+    payload = verified.receipt.payload
+    request = Register(payload.receipt_id, verified.signer, Raw(verified.data))
+    project.verified_receipts.append((payload.receipt_id, verified.signer, verified.data))
+
+    def register(writer: Writer) -> Registration:
+        added = writer.commit(request, _no_key).steps
+        state = writer.state.receipt_state(payload.receipt_id)
+        return Registration(state.receipt_id, payload.decision, verified.signer, not added, state)
+
+    return project.store.write(register)
+
+
+def _as_bytes(data: bytes | str) -> bytes:
+    return data.encode(errors="surrogatepass") if isinstance(data, str) else data
+
+
+def _no_key(key_id: str) -> SigningKey:
+    raise AssertionError(f"registering must never sign with {key_id}")

@@ -1,0 +1,63 @@
+"""Making a store from ruflo's own, and writing ours out as one of ruflo's."""
+
+from collections.abc import Iterable
+
+from ..common.text import counted
+from ..core.records import Malformed
+from ..core.replay import EMPTY
+from ..core.requests import Genesis
+from ..errors import BadInput
+from ..inputs.files import FilePath
+from ..inputs.keys import KeySource, read_public_keys
+from ..results import OrderResult
+from ..ruflo.exporter import export_store
+from ..ruflo.importer import RufloStore
+from ..storage.durable import reporting
+from ..storage.layout import Layout
+from .create import start_serving
+from .new_store import create_store, require_elsewhere, require_no_store
+from .project import Project
+
+
+def import_ruflo(project: Project, trust: Iterable[KeySource]) -> None:
+    """Write a store with the history of ruflo's, unless that was done, and serve its champion."""
+    layout, host = project.layout, project.host
+    trusted = read_public_keys(trust)
+    with reporting(layout.root, writing=True):
+        source = RufloStore(host.disk, layout.root)
+        if not _is_imported(project, source.digest, trusted):
+            require_no_store(layout, host)
+            key, _ = project.keyring.provide(project.keyring.named)
+            lineage_id = host.new_id(host.clock())
+            genesis = Genesis(
+                lineage_id, key.key_id, trusted_keys=trusted, imported_from=source.digest
+            )
+            try:
+                create_store(layout, host, source.requests(genesis, host), lambda _: key)
+            except Malformed as error:
+                raise source.damaged(error.problem) from None
+    start_serving(project)
+
+
+def export_ruflo(project: Project, folder: FilePath) -> OrderResult:
+    """Write the history into `folder` as a store of ruflo's own."""
+    target = Layout(folder)
+    require_elsewhere(project.layout, target)
+    with reporting(target.root, writing=True):
+        state = export_store(project.store, target)
+    commits = counted(state.commit_count, "commit")
+    reason = f"Exported {commits} and {counted(state.receipt_count, 'receipt')}."
+    return OrderResult(success=True, code="done", reason=reason, state=state.active)
+
+
+def _is_imported(project: Project, digest: str, trusted: tuple[str, ...]) -> bool:
+    if project.host.disk.info(project.layout.folder) is None:
+        return False
+    first = project.store.read(lambda survey: survey.history.transaction_at(EMPTY.length))
+    genesis = first.intent.request
+    if not (isinstance(genesis, Genesis) and genesis.imported_from == digest):
+        return False
+    if not set(trusted) <= set(genesis.trusted_keys):
+        reason = "The import is done already. To add a signer, run `ruflo-flywheel keys trust`."
+        raise BadInput("store_exists", reason)
+    return True
