@@ -7,90 +7,139 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .audit.report import AuditReport
-    from .audit.verdict import AuditOptions, audit_journal
-    from .core.state import ActivePolicyState, ReceiptState, ServedPolicyState
-    from .core.terms import Term
-    from .errors import (
-        BadInput,
-        FlywheelError,
-        InvalidReceipt,
-        ScorerFailed,
-        StorageFailed,
-        StoreBusy,
-        StoreDamaged,
-    )
-    from .evaluation.evaluate import EvaluationInput
-    from .evaluation.layout import ScoreTable
-    from .evaluation.scores import PairedScore, read_scores
-    from .evaluation.tasks import read_tasks
-    from .flywheel import Flywheel
-    from .operations.keys import make_key_pair
-    from .results import (
-        EvaluationReceipt,
-        MaterializationResult,
-        OrderResult,
-        PromotionResult,
-        RecoveryResult,
-        ServedPolicy,
-    )
-    from .serving.reading import read_served_policy, wait_for_epoch
+    from .audit.diff import Change as Change
+    from .audit.listing import JournalLine as JournalLine
+    from .audit.report import AuditReport as AuditReport
+    from .audit.report import Coverage as Coverage
+    from .audit.report import Finding as Finding
+    from .audit.verdict import AuditOptions as AuditOptions
+    from .audit.verdict import audit_journal as audit_journal
+    from .core.ledger import LedgerCommit as LedgerCommit
+    from .core.records import Commit as Commit
+    from .core.requests import Loss as Loss
+    from .core.state import ActivePolicyState as ActivePolicyState
+    from .core.state import ReceiptState as ReceiptState
+    from .core.state import ServedPolicyState as ServedPolicyState
+    from .core.state import Settings as Settings
+    from .core.state import Trust as Trust
+    from .core.terms import Term as Term
+    from .errors import BadInput as BadInput
+    from .errors import FlywheelError as FlywheelError
+    from .errors import InvalidReceipt as InvalidReceipt
+    from .errors import ScorerFailed as ScorerFailed
+    from .errors import StorageFailed as StorageFailed
+    from .errors import StoreBusy as StoreBusy
+    from .errors import StoreDamaged as StoreDamaged
+    from .evaluation.evaluate import EvaluationInput as EvaluationInput
+    from .evaluation.layout import ScoreTable as ScoreTable
+    from .evaluation.scores import PairedScore as PairedScore
+    from .evaluation.scores import read_scores as read_scores
+    from .evaluation.tasks import read_tasks as read_tasks
+    from .flywheel import Flywheel as Flywheel
+    from .operations.keys import make_key_pair as make_key_pair
+    from .receipts.model import CorpusRoles as CorpusRoles
+    from .receipts.model import Evidence as Evidence
+    from .receipts.model import PairedOutcome as PairedOutcome
+    from .receipts.model import Payload as Payload
+    from .receipts.model import Receipt as Receipt
+    from .receipts.model import ResourceEvidence as ResourceEvidence
+    from .receipts.model import Signature as Signature
+    from .receipts.model import Statistics as Statistics
+    from .receipts.model import TermVerification as TermVerification
+    from .results import BackedPromotion as BackedPromotion
+    from .results import EpochView as EpochView
+    from .results import EvaluationReceipt as EvaluationReceipt
+    from .results import EvidenceBudget as EvidenceBudget
+    from .results import Explanation as Explanation
+    from .results import History as History
+    from .results import Keys as Keys
+    from .results import MaterializationResult as MaterializationResult
+    from .results import OrderResult as OrderResult
+    from .results import Outcome as Outcome
+    from .results import PromotionResult as PromotionResult
+    from .results import ReceiptSummary as ReceiptSummary
+    from .results import ReceiptView as ReceiptView
+    from .results import RecoveryResult as RecoveryResult
+    from .results import Registration as Registration
+    from .results import Replay as Replay
+    from .results import ServedPolicy as ServedPolicy
+    from .results import Status as Status
+    from .serving.reading import read_served_policy as read_served_policy
+    from .serving.reading import wait_for_epoch as wait_for_epoch
 
 __version__ = "1.0.0"
 
-__all__ = [
-    "ActivePolicyState",
-    "AuditOptions",
-    "AuditReport",
-    "BadInput",
-    "EvaluationInput",
-    "EvaluationReceipt",
-    "Flywheel",
-    "FlywheelError",
-    "InvalidReceipt",
-    "MaterializationResult",
-    "OrderResult",
-    "PairedScore",
-    "PromotionResult",
-    "ReceiptState",
-    "RecoveryResult",
-    "ScoreTable",
-    "ScorerFailed",
-    "ServedPolicy",
-    "ServedPolicyState",
-    "StorageFailed",
-    "StoreBusy",
-    "StoreDamaged",
-    "Term",
-    "audit_journal",
-    "make_key_pair",
-    "read_scores",
-    "read_served_policy",
-    "read_tasks",
-    "wait_for_epoch",
-]
-
-# Searched in this order, lightest first, so that a program imports only as much as it uses.
-_HOMES = (
-    "errors",
-    "results",
-    "serving.reading",
-    "flywheel",
-    "operations.keys",
-    "evaluation.scores",
-    "evaluation.evaluate",
-    "audit.verdict",
-)
+# A module is imported when one of its names is first used, so a program loads only what it needs.
+_HOMES = {
+    "ActivePolicyState": "core.state",
+    "AuditOptions": "audit.verdict",
+    "AuditReport": "audit.report",
+    "BackedPromotion": "results",
+    "BadInput": "errors",
+    "Change": "audit.diff",
+    "Commit": "core.records",
+    "CorpusRoles": "receipts.model",
+    "Coverage": "audit.report",
+    "EpochView": "results",
+    "EvaluationInput": "evaluation.evaluate",
+    "EvaluationReceipt": "results",
+    "Evidence": "receipts.model",
+    "EvidenceBudget": "results",
+    "Explanation": "results",
+    "Finding": "audit.report",
+    "Flywheel": "flywheel",
+    "FlywheelError": "errors",
+    "History": "results",
+    "InvalidReceipt": "errors",
+    "JournalLine": "audit.listing",
+    "Keys": "results",
+    "LedgerCommit": "core.ledger",
+    "Loss": "core.requests",
+    "MaterializationResult": "results",
+    "OrderResult": "results",
+    "Outcome": "results",
+    "PairedOutcome": "receipts.model",
+    "PairedScore": "evaluation.scores",
+    "Payload": "receipts.model",
+    "PromotionResult": "results",
+    "Receipt": "receipts.model",
+    "ReceiptState": "core.state",
+    "ReceiptSummary": "results",
+    "ReceiptView": "results",
+    "RecoveryResult": "results",
+    "Registration": "results",
+    "Replay": "results",
+    "ResourceEvidence": "receipts.model",
+    "ScoreTable": "evaluation.layout",
+    "ScorerFailed": "errors",
+    "ServedPolicy": "results",
+    "ServedPolicyState": "core.state",
+    "Settings": "core.state",
+    "Signature": "receipts.model",
+    "Statistics": "receipts.model",
+    "Status": "results",
+    "StorageFailed": "errors",
+    "StoreBusy": "errors",
+    "StoreDamaged": "errors",
+    "Term": "core.terms",
+    "TermVerification": "receipts.model",
+    "Trust": "core.state",
+    "audit_journal": "audit.verdict",
+    "make_key_pair": "operations.keys",
+    "read_scores": "evaluation.scores",
+    "read_served_policy": "serving.reading",
+    "read_tasks": "evaluation.tasks",
+    "wait_for_epoch": "serving.reading",
+}
 
 if not TYPE_CHECKING:
+    __all__ = list(_HOMES)
 
     def __getattr__(name):
-        for home in _HOMES if name in __all__ else ():
-            module = import_module(f".{home}", __name__)
-            if hasattr(module, name):
-                globals()[name] = getattr(module, name)
-                return globals()[name]
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = getattr(import_module(f".{_HOMES[name]}", __name__), name)
+        return globals()[name]
 
     def __dir__():
         return __all__

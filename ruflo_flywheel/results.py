@@ -54,6 +54,8 @@ class RecoveryResult(MaterializationResult, frozen=True, kw_only=True):
 
 
 class BackedPromotion(Strict, frozen=True):
+    """A promotion whose receipt a key had signed."""
+
     serving_epoch: int
     receipt_id: str
 
@@ -105,6 +107,8 @@ class ServedPolicy(Strict, frozen=True):
 
 
 class EvidenceBudget(Strict, frozen=True):
+    """How many tests are spent, and what the next one must reach."""
+
     period: int
     tests_spent: int
     next_threshold: float
@@ -158,6 +162,8 @@ class Keys(Strict, frozen=True):
 
 
 class EpochView(Strict, frozen=True):
+    """How an epoch began, and what it served."""
+
     serving_epoch: int
     kind: str
     at: int
@@ -170,6 +176,8 @@ class EpochView(Strict, frozen=True):
 
 
 class ReceiptView(Strict, frozen=True):
+    """A receipt, what has become of it, and each term of its eligibility."""
+
     state: ReceiptState
     signers: tuple[str, ...]
     decision: str

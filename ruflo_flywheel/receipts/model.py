@@ -15,12 +15,16 @@ Proposer = Literal["local", "darwin"]
 
 
 class PairedOutcome(Strict, frozen=True, gc=False):
+    """How both policies scored on one task."""
+
     task_id: Name
     baseline_score: str
     candidate_score: str
 
 
 class Statistics(Strict, frozen=True, kw_only=True):
+    """The lift and the bootstrap, and whether they are enough."""
+
     rule_version: Name
     relative_lift: DecimalText
     probability: DecimalText = field(name="pairedBootstrapProbability")
@@ -33,6 +37,8 @@ class Statistics(Strict, frozen=True, kw_only=True):
 
 
 class ResourceEvidence(Strict, frozen=True):
+    """What the candidate costs to run. The format requires it; 0 means not measured."""
+
     p95_latency_micros: Count
     cost_micros_per_task: Count
     tokens_per_task: Count
@@ -43,18 +49,24 @@ class ResourceEvidence(Strict, frozen=True):
 
 
 class CorpusRoles(Strict, frozen=True):
+    """Which tasks chose the candidate, which were held out, and which guard it."""
+
     selection_task_ids: list[str]
     promotion_holdout_task_ids: list[str]
     guard_task_ids: list[str]
 
 
 class Evidence(Strict, frozen=True):
+    """The tasks' roles, and two objects that the evaluator may fill as it likes."""
+
     corpus_roles: CorpusRoles
     verification: JsonObject
     canary: JsonObject
 
 
 class TermVerification(Strict, frozen=True):
+    """How one gate was verified, and on whose word."""
+
     term: Name
     verification: Literal["recomputed", "signature-verified", "trusted-assertion"]
     evidence_ref: Name
@@ -62,6 +74,8 @@ class TermVerification(Strict, frozen=True):
 
 
 class Payload(Strict, frozen=True, kw_only=True):
+    """Everything in a receipt that its signature covers."""
+
     schema_version: Literal["ruflo.flywheel-receipt/v1"]
     receipt_id: ContentId
     lineage_id: Uuid7
@@ -95,7 +109,7 @@ class Payload(Strict, frozen=True, kw_only=True):
 
     @property
     def task_scores(self) -> list[str]:
-        """Every delta, then every baseline's score, then every candidate's."""
+        """List every delta, then every baseline's score, then every candidate's."""
         outcomes = self.paired_outcomes or ()
         before, after = [o.baseline_score for o in outcomes], [o.candidate_score for o in outcomes]
         return self.held_out_deltas + before + after
@@ -108,6 +122,8 @@ class Payload(Strict, frozen=True, kw_only=True):
 
 
 class Signature(Strict, frozen=True):
+    """A signer's public key, and their signature on the payload."""
+
     algorithm: Literal["ed25519"]
     domain: Literal["ruflo/flywheel-receipt/v1"]
     public_key_pem: Annotated[str, Meta(pattern="^-----BEGIN PUBLIC KEY-----")]
@@ -140,4 +156,6 @@ class Synopsis(Struct, frozen=True, rename="camel"):
 
 
 class AnyReceipt(Struct, frozen=True):
+    """A receipt of any ruflo release, as far as they all agree."""
+
     payload: Synopsis
