@@ -65,6 +65,14 @@ def to_score(value: object, mark: DecimalMark = ".") -> float:
     return number
 
 
+def milliseconds(seconds: object) -> object:
+    """Convert a time in seconds. What is no number stays as it is, to be refused if it is used."""
+    try:
+        return round(to_score(seconds) * 1000, 6)
+    except ValueError:
+        return seconds
+
+
 def looks_like_score(cell: str) -> bool:
     """Say whether text is a score, with either decimal mark, or stands where one failed."""
     text = _plain(cell).replace(",", ".")

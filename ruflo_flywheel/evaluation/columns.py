@@ -45,6 +45,10 @@ class Column(NamedTuple):
                 return found
         return []
 
+    def is_named_among(self, headers: Collection[str]) -> bool:
+        """Say whether a header fits one of the user's names, as opposed to a default."""
+        return bool(self._replace(defaults=()).matches(headers))
+
     def header_in(self, headers: Collection[str], place: str) -> str:
         """Return the one header that is meant, or refuse and list those that are there."""
         found = self.matches(headers)
@@ -66,7 +70,8 @@ class Column(NamedTuple):
     def path_in(self, cells: Mapping[str, Json], place: str) -> Path:
         """Return the way to this column's cell. A row's own cells come before nested ones."""
         found = self.matches(cells.keys())
-        if len(found) == 1 and not isinstance(cells[found[0]], Mapping):
+        is_preferred = not self.names or self.is_named_among(found)
+        if len(found) == 1 and is_preferred and not isinstance(cells[found[0]], Mapping):
             return (found[0],)
         paths = _dotted_paths(cells)
         return paths[self.header_in(paths.keys(), place)]
@@ -82,6 +87,11 @@ class Picker:
         self.column = column
         self._headers: Collection[str] | None = None
         self._path: Path = ()
+
+    @property
+    def header(self) -> str:
+        """The header of the last cell that was picked, or nothing if none was."""
+        return ".".join(map(str, self._path))
 
     def pick(self, cells: Mapping[str, Json], place: str) -> Json:
         """Return the row's cell in this column."""
@@ -109,7 +119,7 @@ def _dotted_paths(cells: Mapping[str, Json]) -> dict[str, Path]:
             else:
                 yield (*above, key)
 
-    return {".".join(map(str, path)): path for path in walk(cells, ())}
+    return {".".join(map(str, path)): path for path in sorted(walk(cells, ()), key=len)}
 
 
 def _alike(name: str, headers: Iterable[str], fold: Callable[[str], str]) -> list[str]:

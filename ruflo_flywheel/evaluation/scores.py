@@ -123,7 +123,9 @@ def _gather(layout: ScoreTable, needs: Needs) -> list[TaskScores]:
     else:
         [before] = _read(layout.source, [baseline], layout, needs)
         [after] = _read(layout.candidate_source, [candidate], layout, needs)
-    _check_comparable(before, after)
+    _check_same_tasks(before, after)
+    for metric in needs.metrics:
+        _check_same_measure(before.tally, after.tally, metric, before.source)
     return [
         TaskScores(
             task_id,
@@ -214,8 +216,8 @@ def _variant_of(row: Row, picker: Picker | None) -> Variant | None:
     return Variant((to_label(picker.pick(row.cells, row.place), picker.column.title, row.place),))
 
 
-def _check_comparable(before: _Scored, after: _Scored) -> None:
-    """Refuse two tallies unless they measure the same thing on the same tasks."""
+def _check_same_tasks(before: _Scored, after: _Scored) -> None:
+    """Refuse two tallies unless they are of the same tasks."""
     for ours, theirs in ((before, after), (after, before)):
         for task_id, task in ours.tally.tasks.items():
             if task_id not in theirs.tally.tasks:
@@ -228,16 +230,25 @@ def _check_comparable(before: _Scored, after: _Scored) -> None:
         check_same_labels(task_id, task, twin.labels, twin.place)
         if task.content and twin.content and task.content != twin.content:
             raise _unmatched(task_id, task, f"is another task than the one in {twin.place}")
-    if before.tally.arm.column and after.tally.arm.column:
+
+
+def _check_same_measure(before: Tally, after: Tally, metric: str, source: str) -> None:
+    """Refuse to compare one measure with another, unless the user named both."""
+    old, new = before.picker_of(metric), after.picker_of(metric)
+    if not (old.header and new.header) or (before.arm.column and after.arm.column):
         return
-    for metric in before.tally.measures.keys() & after.tally.measures.keys():
-        old, new = (one.tally.measures[metric].column.title for one in (before, after))
-        if old != new:
-            raise BadInput(
-                "missing_column",
-                f"{before.source} would be scored by {old!r}, but {after.source} by {new!r}. "
-                "Name both, with --baseline-column and --candidate-column.",
-            )
+    if before.from_tool and after.from_tool:
+        differ = old.column.title != new.column.title
+    elif before.from_tool or after.from_tool or before.arm.column or after.arm.column:
+        differ = False
+    else:  # One may have the metric's own column, and the other only the plain one.
+        differ = old.column.is_named_among([old.header]) != new.column.is_named_among([new.header])
+    if differ:
+        raise BadInput(
+            "missing_column",
+            f"{source}: the baseline would be scored by {old.header!r}, but the candidate by "
+            f"{new.header!r}. Name both, with --baseline-column and --candidate-column.",
+        )
 
 
 def _unmatched(task_id: str, task: Task, problem: str) -> BadInput:

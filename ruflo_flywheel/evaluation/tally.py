@@ -16,6 +16,8 @@ from .tables import UNNAMED_INDEX, Row, Sample, repeated_task
 
 # In a tool's file these stand for the only score there, whatever the tool calls it.
 _PLAIN_METRICS = (SCORE, "accuracy")
+# Where the tools keep what the user knows about a task.
+_LABEL_HOLDERS = ("metadata", "vars", "doc", "properties")
 # Text is kept until the table's decimal mark is known, unless it is too long to be a score.
 _LONGEST_KEPT_TEXT = 100
 
@@ -78,7 +80,7 @@ class Tally:
         self.arm = arm
         self.tasks: dict[str, Task] = {}
         self.from_tool = False
-        self.measures: dict[str, Picker] = {}  # Where a tool's rows hold each metric.
+        self._measures: dict[str, Picker] = {}  # Where a tool's rows hold each metric.
         self._layout, self._metrics = layout, needs.metrics
         self._error_scores = layout.error_scores(needs.metrics)
         self._task = Picker(task_column(layout, paired=paired))
@@ -123,6 +125,10 @@ class Tally:
             means[task_id] = [_mean(scores) for scores in zip(*repeats, strict=True)]
         return means
 
+    def picker_of(self, metric: str) -> Picker:
+        """Return the picker that has taken a metric from the rows."""
+        return self._measures.get(metric, self._scores[self._metrics.index(metric)])
+
     def _repeat_of(self, row: Row) -> str | None:
         if self._repeat:
             value = self._repeat.pick(row.cells, row.place)
@@ -149,13 +155,17 @@ class Tally:
 
     def _measure(self, metric: str, row: Row, sample: Sample) -> Picker:
         """Find a metric in a tool's row. A plain `score` never stands in for, say, a latency."""
-        if metric not in self.measures:
+        if metric not in self._measures:
             named = self.arm.column or self._layout.metric_columns.get(metric)
-            column = Column([named or metric], (), f"--metric-column {metric}=NAME")
+            name = named or metric
+            # A tool may put a scorer's name before each of its scores, as in `judge.tone`.
+            within = [score for score in sample.scores if score.endswith(f".{name}")]
+            names = [name, *within] if len(within) == 1 else [name]
+            column = Column(names, (), f"--metric-column {metric}=NAME")
             if not named and metric in _PLAIN_METRICS and not column.matches(row.cells.keys()):
                 column = column.named(_only_score(sample, row.place, column.option))
-            self.measures[metric] = Picker(column)
-        return self.measures[metric]
+            self._measures[metric] = Picker(column)
+        return self._measures[metric]
 
     def _kept(self, cell: Json, position: int, place: str) -> float | str:
         if isinstance(cell, str) and len(cell) <= _LONGEST_KEPT_TEXT:
@@ -166,9 +176,10 @@ class Tally:
         try:
             return to_score(cell, mark)
         except ValueError as error:
+            picker = self.picker_of(self._metrics[position])
             raise BadInput(
                 "invalid_score",
-                f"{place}: {self._scores[position].column.title} {error}. "
+                f"{place}: {picker.column.title} {error}. "
                 f"Give a score such as 0{mark}75, true or false, or remove the task.",
             ) from None
 
@@ -178,7 +189,7 @@ def label_pickers(slice_columns: tuple[str, ...], group_column: str | None) -> d
     options = dict.fromkeys(slice_columns, "`per` in the criteria")
     if group_column is not None:
         options[group_column] = "--group-column"
-    return {name: Picker(Column([name], (), option)) for name, option in options.items()}
+    return {name: Picker(_label_column(name, option)) for name, option in options.items()}
 
 
 def pick_labels(pickers: dict[str, Picker], row: Row) -> dict[str, str]:
@@ -200,8 +211,12 @@ def check_same_labels(task_id: str, task: Task, labels: dict[str, str], place: s
             )
 
 
+def _label_column(name: str, option: str) -> Column:
+    return Column([name, *(f"{holder}.{name}" for holder in _LABEL_HOLDERS)], (), option)
+
+
 def _picker(name: str | None, option: str) -> Picker | None:
-    return None if name is None else Picker(Column([name], (), option))
+    return None if name is None else Picker(_label_column(name, option))
 
 
 def _only_score(sample: Sample, place: str, option: str) -> str:

@@ -1,9 +1,15 @@
-"""Read any source of scores or tasks into the one table. Each format has a module here."""
+"""Read any source of scores or tasks into the one table. Each format has a module here.
+
+A format is known by its content, and not by its file's name. First a container (CSV, JSON,
+Parquet, a data frame) gives rows. Then, if the first row has the fields that an evaluation tool
+writes, that tool's reader adds a Sample to each: its task, variant, repeat and failure.
+"""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
+from typing import NamedTuple
 
 from ... import limits
 from ...common.values import Json, parse_json
@@ -11,6 +17,7 @@ from ...errors import BadInput
 from ...inputs.files import name_of
 from ..layout import ScoreSource
 from ..tables import Row, Table, Wanted, object_row
+from . import dspy, inspect_ai, junit, lm_eval, parquet, promptfoo, trec
 from .delimited import read_delimited
 from .frames import is_frame, read_frame
 from .json_document import read_document
@@ -18,6 +25,20 @@ from .json_lines import is_json_lines, read_json_lines
 from .opening import Source, open_source, whole_text
 
 _TRIPLE = ("task_id", "baseline_score", "candidate_score")
+
+
+class _Tool(NamedTuple):
+    wrote: Callable[[Collection[str]], bool]  # Knows the tool by a row's headers.
+    read: Callable[[Iterable[Row]], Iterator[Row]]
+
+
+_TOOLS = (
+    _Tool(promptfoo.is_result, promptfoo.read_results),
+    _Tool(inspect_ai.is_frame_row, inspect_ai.read_frame_rows),
+    _Tool(lm_eval.is_sample, lm_eval.read_samples),
+    _Tool(dspy.is_result, dspy.read_results),
+    _Tool(promptfoo.is_sheet, promptfoo.read_sheet),
+)
 
 
 def name_source(source: ScoreSource, otherwise: str) -> str:
@@ -32,11 +53,11 @@ def open_table(source: ScoreSource, name: str, wanted: Wanted) -> Iterator[Table
         # Every field of a task is kept, so tasks cannot be streamed.
         byte_limit = limits.SCORE_FILE_BYTES if wanted.scores else limits.INPUT_BYTES
         with open_source(source, byte_limit) as file:
-            yield _read_text(file, wanted)
+            yield _with_samples(_read_file(file, wanted), wanted)
     elif is_frame(source):
-        yield Table(read_frame(source, name, wanted))
+        yield _with_samples(Table(read_frame(source, name, wanted)), wanted)
     else:
-        yield Table(_program_rows(source, name, wanted))
+        yield _with_samples(Table(_program_rows(source, name, wanted)), wanted)
 
 
 def _program_rows(rows: Iterable[Json], name: str, wanted: Wanted) -> Iterator[Row]:
@@ -46,16 +67,54 @@ def _program_rows(rows: Iterable[Json], name: str, wanted: Wanted) -> Iterator[R
         yield object_row(row, f"{name}, item {number}")
 
 
-def _read_text(file: Source, wanted: Wanted) -> Table:
+def _read_file(file: Source, wanted: Wanted) -> Table:
+    if file.starts_with(b"PAR1"):
+        return Table(parquet.read_parquet(file, wanted))
+    if file.starts_with(b"PK\x03\x04"):
+        return Table(inspect_ai.read_archive(file))
     first, second, lines = _peek(file.lines(), file.name)
     suffix = file.name.lower().rpartition(".")[2]
-    opening = "" if suffix in ("csv", "tsv") else first.lstrip()[0]
-    if suffix in ("json", "jsonl") or opening in ("[", "{"):
+    if suffix in ("json", "jsonl") or (suffix not in ("csv", "tsv") and first.lstrip()[0] in "[{"):
         if is_json_lines(first, second):
             return Table(read_json_lines(lines, file.name))
-        document = parse_json(whole_text(lines, file.name), file.name)
-        return Table(read_document(document, file.name, wanted))
-    return read_delimited(lines, file.name, wanted, lambda _: False)
+        return Table(_read_json(whole_text(lines, file.name), file.name, wanted))
+    if wanted.scores and junit.is_xml(first):
+        return Table(junit.read_junit(whole_text(lines, file.name), file.name))
+    if wanted.scores and trec.is_measure(first):
+        return Table(trec.read_measures(lines, file.name))
+    return read_delimited(lines, file.name, wanted, lambda names: bool(_tool_of(names, wanted)))
+
+
+def _read_json(text: str, source: str, wanted: Wanted) -> Iterator[Row]:
+    document = parse_json(text, source)
+    if wanted.scores and wanted.rows_at is None:
+        if inspect_ai.is_log(document):
+            return inspect_ai.read_log(document, document.get("samples"), source)
+        if results := promptfoo.results_in(document, source):
+            return results
+        document = dspy.with_every_field(document)
+    return read_document(document, source, wanted)
+
+
+def _with_samples(table: Table, wanted: Wanted) -> Table:
+    """Pass the rows through the reader of the tool that wrote them, if one did."""
+    first = next(table.rows, None)
+    if first is None:
+        return table
+    rows = chain([first], table.rows)
+    tool = None if first.sample else _tool_of(first.cells.keys(), wanted)
+    return table._replace(rows=tool.read(rows) if tool else rows)
+
+
+def _tool_of(headers: Collection[str], wanted: Wanted) -> _Tool | None:
+    if not wanted.scores or (wanted.paired and wanted.scores_among(headers)):
+        return None
+    tool = next((tool for tool in _TOOLS if tool.wrote(headers)), None)
+    # Any table could have a header such as `[note] reviewer`.
+    is_plain = wanted.task.matches(headers) and wanted.scores_among(headers)
+    if tool and tool.read is promptfoo.read_sheet and is_plain and "Named Scores" not in headers:
+        return None
+    return tool
 
 
 def _peek(lines: Iterator[str], source: str) -> tuple[str, str, Iterator[str]]:

@@ -68,9 +68,12 @@ def _records(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
 def _find_header(
     top: list[str], source: str, wanted: Wanted, is_tools: Callable[[Sequence[str]], bool]
 ) -> _Header:
-    """Return the first line that has the wanted columns, or refuse the one that comes closest."""
+    """Return the first line that has the wanted columns, or else that is a tool's header.
+
+    If there is none, the error is about the line that comes closest.
+    """
     columns = [wanted.task, *wanted.scores]
-    closest, best = _Header(0, ",", []), (-1, 0)
+    closest, best, by_tool = _Header(0, ",", []), (-1, 0), None
     for above in range(min(len(top), _TITLE_LINES)):
         for separator in _SEPARATORS:
             header = _Header(above, separator, next(_records(top[above:], separator)))
@@ -81,10 +84,12 @@ def _find_header(
                 for column in columns:
                     column.header_in(header.names, f"{source}, row {above + 1}")
                 return header
-            if len(header.names) > 1 and is_tools(header.names):
-                return header
+            if by_tool is None and len(header.names) > 1 and is_tools(header.names):
+                by_tool = header
             if any(header.names) and (known, len(header.names)) > best:
                 closest, best = header, (known, len(header.names))
+    if by_tool:
+        return by_tool
     for column in columns:
         column.header_in(closest.names, f"{source}, row {closest.lines_above + 1}")
     raise BadInput("missing_column", f"{source} has no header row. Add one.")

@@ -45,15 +45,18 @@ def _only_holder(document: Json, source: str, wanted: Wanted) -> Json:
         return document
     if not wanted.scores and wanted.task.matches(document):
         return document  # One task, whatever lists it holds, or tasks by column.
+    lists = [member for member in document.values() if _objects_in(member)]
     found = dict(_holders(document, wanted, ()))
+    if len(lists) == 1 and (not wanted.scores or _lists_scores(lists[0], wanted)):
+        # Beside the document's one list, only other scores are a doubt, and its settings are not.
+        found = {path: v for path, v in found.items() if not path or _lists_scores(v, wanted)}
     if len(found) > 1:
         paths = [".".join(path) or "." for path in found][:20]
         reason = f"{source} could have its rows at any of {paths!r:.300}. Choose with --rows-at."
         raise BadInput("invalid_row", reason)
     if found:
         return next(iter(found.values()))
-    lists = [member for member in document.values() if _objects_in(member)]
-    return lists[0] if len(lists) == 1 else document  # So that the error lists its columns.
+    return lists[0] if len(lists) == 1 else document
 
 
 def _holders(
@@ -70,9 +73,9 @@ def _holders(
             return
         within = [found for k, v in value.items() for found in _holders(v, wanted, (*path, k))]
         is_row = not path and wanted.task.matches(value) and wanted.scores_among(value)
-        if is_row and any(_has_scores(row, wanted) for _, v in within for row in _objects_in(v)):
+        if is_row and any(_lists_scores(holder, wanted) for _, holder in within):
             yield path, value
-        elif is_row or _is_keyed(value, wanted, has_rows_within=bool(within)):
+        elif is_row or (not within and _is_keyed(value, wanted)):
             yield path, value
             return
         yield from within
@@ -85,6 +88,10 @@ def _objects_in(value: Json) -> list[JsonObject]:
 def _has_scores(row: Json, wanted: Wanted) -> bool:
     is_object = isinstance(row, dict) and bool(wanted.scores)
     return is_object and all(column.is_in(row) for column in wanted.scores)
+
+
+def _lists_scores(value: Json, wanted: Wanted) -> bool:
+    return any(_has_scores(row, wanted) for row in _objects_in(value))
 
 
 def _is_split(value: JsonObject) -> bool:
@@ -103,12 +110,8 @@ def _is_columns(value: JsonObject, wanted: Wanted) -> bool:
     return wanted.scores_among(value) and not any(_has_scores(m, wanted) for m in value.values())
 
 
-def _is_keyed(value: JsonObject, wanted: Wanted, *, has_rows_within: bool) -> bool:
-    """Say whether each member is a row, under its task's ID."""
-    if has_rows_within or not value:
-        return False
-    if not wanted.scores:
-        return False  # Any object could be tasks, so only a whole document is taken for them.
+def _is_keyed(value: JsonObject, wanted: Wanted) -> bool:
+    """Say whether the members are rows of scores, each under its task's ID."""
     return any(isinstance(m, dict) and wanted.scores_among(m) for m in value.values())
 
 
@@ -123,12 +126,16 @@ def _items(holder: Json, source: str, wanted: Wanted) -> Iterable[Json]:
         return _column_rows(holder, source, wanted)
     members = holder.values()
     if all(isinstance(member, dict) for member in members):
-        return (_with_id(key, row, wanted) for key, row in holder.items())
+        if wanted.task.matches(holder) and not _is_keyed(holder, wanted):
+            return _column_rows(holder, source, wanted)  # So that the error lists the columns.
+        # Any object of objects could be tasks, so they must have a field in common.
+        if wanted.scores or set.intersection(*map(set, members)):
+            return (_with_id(key, row, wanted) for key, row in holder.items())
     if wanted.task.matches(holder):
         return [holder]
     if wanted.scores and not wanted.paired and all(isinstance(m, int | float) for m in members):
         return ({"id": key, SCORE: score} for key, score in holder.items())
-    if _is_keyed(holder, wanted, has_rows_within=False):
+    if _is_keyed(holder, wanted):
         odd = next(key for key, member in holder.items() if not isinstance(member, dict))
         return [object_row(holder[odd], f"{source}: {odd!r:.80}")]
     return [holder]

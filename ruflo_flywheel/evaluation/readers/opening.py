@@ -5,10 +5,15 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
+
+import msgspec
 
 from ... import limits
 from ...errors import BadInput
 from ...inputs.files import FilePath, name_of
+
+T = TypeVar("T")
 
 
 class Source:
@@ -87,6 +92,14 @@ def whole_text(lines: Iterable[str], source: str) -> str:
         limits.enforce(size, limits.DOCUMENT_BYTES, "bytes for a JSON or XML document", source)
         text.write(line)
     return text.getvalue()
+
+
+def as_shape(value: object, shape: type[T], place: str, what: str) -> T:
+    """Check a parsed value against the shape in which a tool writes it."""
+    try:
+        return msgspec.convert(value, shape)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise malformed(place, what, error) from None
 
 
 def missing_extra(source: str, what: str, extra: str) -> BadInput:

@@ -1,0 +1,76 @@
+"""Read what DSPy's `Evaluate` saves, as CSV or JSON.
+
+A row is the example's fields, the prediction's, and then the metric under its function's name.
+A field X that both have becomes `example_X` and `pred_X`. Where the program raised, there is no
+prediction, so X keeps its own name.
+"""
+
+import hashlib
+from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
+
+from ...common.values import Json
+from ..columns import TASK, Column
+from ..tables import Row, Sample
+
+_ROWS_SEARCHED = 100
+_PLAIN_SCORE = Column((), ["baselineScore", "baseline", "candidateScore", "candidate", "score"], "")
+
+
+def is_result(headers: Collection[str]) -> bool:
+    """Say whether these are DSPy's fields, and leave no doubt about which is the metric."""
+    if not _shared_fields(headers):
+        return False
+    metric = _metric(headers)
+    return not metric.startswith("pred_") and _PLAIN_SCORE.matches(headers) in ([], [metric])
+
+
+def with_every_field(document: Json) -> Json:
+    """Give the first row of DSPy's JSON the fields that it lacks if it raised, as its CSV does."""
+    if not isinstance(document, list) or not document or not isinstance(document[0], dict):
+        return document
+    first, predicted = document[0], None
+    for row in islice(document, 1, _ROWS_SEARCHED):
+        if isinstance(row, dict) and is_result(row):
+            predicted = row
+            break
+    if predicted is None or not all(name in first for name in _shared_fields(predicted)):
+        return document
+    return [first | {name: None for name in predicted if name not in first}, *document[1:]]
+
+
+def read_results(rows: Iterable[Row]) -> Iterator[Row]:
+    """Yield a sample for each example. One that has no ID is known by its position, from 0."""
+    for position, (place, cells, _) in enumerate(rows):
+        if position == 0:
+            names = list(cells)
+            shared, metric, ids = _shared_fields(names), _metric(names), TASK.matches(names)
+            end = names.index(f"example_{shared[0]}") + 1
+            example = [name for name in names[:end] if name != metric and name not in shared]
+        raised = any(
+            cells.get(name) not in (None, "") or f"pred_{name}" not in cells for name in shared
+        )
+        asked = ascii([str(cells.get(name)) for name in example]).encode()
+        sample = Sample(
+            cells.get(ids[0]) if ids else position,
+            [metric],
+            failure="has no prediction, because the program raised an error" if raised else None,
+            content=None if raised or ids else hashlib.sha256(asked).hexdigest(),
+        )
+        yield Row(place, cells, sample)
+
+
+def _shared_fields(headers: Collection[str]) -> list[str]:
+    names = dict.fromkeys(map(str, headers))
+    fields = (name.removeprefix("example_") for name in names if name.startswith("example_"))
+    return [field for field in fields if f"pred_{field}" in names]
+
+
+def _metric(headers: Collection[str]) -> str:
+    """Return the metric's name. A CSV's columns come in the order that its rows first use them."""
+    names = [str(header) for header in headers]
+    shared = _shared_fields(names)
+    first_example = names.index(f"example_{shared[0]}")
+    if shared[0] in names[:first_example]:  # The first example raised.
+        return names[first_example - 1]
+    return [name for name in names if name not in shared][-1]

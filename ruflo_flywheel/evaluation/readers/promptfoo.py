@@ -1,0 +1,139 @@
+"""Read what `promptfoo eval -o` writes, as JSON, JSON Lines or CSV.
+
+Each prompt with each provider is a variant. A task is a test's description and variables, and not
+its `testIdx`, because `--repeat` gives every repeat an index of its own.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+
+from msgspec import Struct, field
+
+from ...common.values import Json, JsonObject, parse_json
+from ..tables import Cells, Row, Sample, Variant, object_row
+from .opening import as_shape, malformed
+
+_FAILED_ASSERTION = 1  # `failureReason`. Any other result that did not pass is an error.
+_LONGEST_ID = 120
+_PROMPT_HEADER = re.compile(r"\[([^\]\n]+)\] (.*)", re.DOTALL)
+_VERDICT = re.compile(r"\[(PASS|FAIL|ERROR)\] \(([^,\n]*?)(?:, ([^\n]*))?\)\s*$", re.MULTILINE)
+_NAMED_SCORE = re.compile(r"(.{1,200}?): (-?[0-9.]+)(?:, |$)")
+_VERDICT_HEADERS = ["Status", "Score", "Named Scores"]
+
+
+class _Labelled(Struct):
+    id: str | None = None
+    label: str | None = None
+
+
+class _Test(Struct):
+    description: str | None = None
+    vars: JsonObject | None = None
+    metadata: JsonObject | None = None
+
+
+class _Result(Struct, rename="camel"):
+    prompt_idx: int
+    test_idx: int
+    success: bool
+    score: float | None = None
+    prompt: _Labelled = field(default_factory=_Labelled)
+    provider: _Labelled = field(default_factory=_Labelled)
+    test_case: _Test = field(default_factory=_Test)
+    named_scores: JsonObject | None = None
+    failure_reason: int | None = None
+    error: str | None = None
+    latency_ms: float | None = None
+
+
+def results_in(document: Json, source: str) -> Iterator[Row] | None:
+    """Return the results of promptfoo's JSON, or None for any other document."""
+    summary = document.get("results") if isinstance(document, dict) else None
+    results = summary.get("results") if isinstance(summary, dict) else None
+    if not isinstance(results, list) or not results or not isinstance(results[0], dict):
+        return None
+    if not is_result(results[0]):
+        return None
+    return (object_row(result, f"{source}, result {n}") for n, result in enumerate(results, 1))
+
+
+def is_result(headers: Collection[str]) -> bool:
+    """Say whether these are the fields of one of promptfoo's results."""
+    return all(name in headers for name in ("promptIdx", "testIdx", "success"))
+
+
+def read_results(rows: Iterable[Row]) -> Iterator[Row]:
+    """Yield a sample for each result."""
+    for place, cells, _ in rows:
+        result = as_shape(cells, _Result, place, "a result of promptfoo")
+        test, provider = result.test_case, result.provider.label or result.provider.id
+        failure = None
+        if not result.success and result.failure_reason != _FAILED_ASSERTION:
+            failure = f"ended in an error ({result.error!r:.200})"
+        sample = Sample(
+            _task_id(test.description, test.vars or {}) or result.test_idx,
+            ["score"],
+            _variant(provider or "", result.prompt.label or "", result.prompt_idx),
+            result.test_idx,
+            failure,
+        )
+        extra = {"pass": result.success, "description": test.description, "vars": test.vars}
+        yield Row(place, {**(result.named_scores or {}), **cells, **extra}, sample)
+
+
+def is_sheet(headers: Collection[str]) -> bool:
+    """Say whether these are the headers of promptfoo's CSV."""
+    return any(_PROMPT_HEADER.fullmatch(str(header)) for header in headers)
+
+
+def read_sheet(rows: Iterable[Row]) -> Iterator[Row]:
+    """Yield a sample for each prompt in each row of the CSV, whose headers may repeat."""
+    for number, (place, cells, _) in enumerate(rows):
+        if not isinstance(cells, Cells):
+            raise malformed(place, "promptfoo's CSV", "it is not CSV")
+        names = list(cells.headers.names)
+        prompts = {n: m for n, name in enumerate(names) if (m := _PROMPT_HEADER.fullmatch(name))}
+        variables = {names[n]: cells.at(n) for n in range(min(prompts))}
+        description = variables.pop("Description", None)
+        task = _task_id(description, variables) or number
+        for index, (position, header) in enumerate(prompts.items()):
+            if names[position + 1 : position + 4] == _VERDICT_HEADERS:
+                status, score, named = (cells.at(position + n) for n in (1, 2, 3))
+                scores = object_row(parse_json(named, place), place).cells if named else {}
+            else:
+                status, score, scores = _older_verdict(cells.at(position), place)
+            status = str(status).upper()
+            failure = None if status in ("PASS", "FAIL") else "ended in an error, or was not run"
+            own = {"score": score, "pass": status == "PASS", "description": description}
+            sample = Sample(task, ["score"], _variant(header[1], header[2], index), number, failure)
+            yield Row(place, {**scores, **own, "vars": variables}, sample)
+
+
+def _older_verdict(cell: Json, place: str) -> tuple[str, str, JsonObject]:
+    """Read a cell of promptfoo 0.118, which begins as `[PASS] (1.00, tone: 0.50)`."""
+    if not cell:
+        return "", "", {}
+    match = _VERDICT.match(str(cell).partition("\n")[0])
+    if not match:
+        raise malformed(place, "promptfoo's CSV", f"{cell!r:.60} begins with no verdict and score")
+    return match[1], match[2], dict(_NAMED_SCORE.findall(match[3] or ""))
+
+
+def _variant(provider: str, prompt: str, index: int) -> Variant:
+    return Variant((f"[{provider}] {prompt}", prompt, provider), index)
+
+
+def _task_id(description: str | None, variables: Mapping[str, Json]) -> str:
+    """Name a test. A long name ends in a hash, so that it stays apart from others."""
+    parts = [description] if description else []
+    for name, value in sorted(variables.items()):
+        if not name.startswith("_"):  # promptfoo's own, which differ from run to run.
+            parts.append(f"{name}={value if isinstance(value, str) else json.dumps(value)}")
+    text = ", ".join(parts)
+    if len(text) <= _LONGEST_ID and text.isprintable():
+        return text
+    digest = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
+    start = "".join(c if c.isprintable() else " " for c in text[: _LONGEST_ID - 20])
+    return f"{start}... {digest}"
