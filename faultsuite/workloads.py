@@ -7,6 +7,7 @@ from ruflo_flywheel import BadInput, EvaluationInput, Flywheel
 from ruflo_flywheel.storage.checkpoint import EVERY_TRANSACTIONS
 
 from .fixtures import START_MS, key, policy, scores
+from .tally import require
 from .world import JOURNAL, ORDER, POINTER, WITNESS, World
 
 TORN = b'{"crc":"1234abcd","record":"intent","number":' + b"7" * 600
@@ -62,6 +63,28 @@ def _evaluate(world: World) -> Operation:
         candidate=policy(3), scores=scores(14), private_key=key("signer").to_pem(), iterations=100
     )
     return lambda w: w.flywheel.evaluate_flywheel_candidate(given)
+
+
+def _evaluate_by_scorer(world: World) -> Operation:
+    """Each repeat resumes, so it meets whatever the fault left of the kept scores."""
+    _serving(world)
+    given = EvaluationInput(
+        candidate=policy(3),
+        tasks={"a": 1, "b": 2},
+        scorer=lambda params, task: params["weight"] * task,
+        concurrency=1,
+        resume=True,
+        iterations=100,
+    )
+
+    def evaluate(w: World) -> object:
+        result = w.flywheel.evaluate_flywheel_candidate(given)
+        payload = result.receipt.payload
+        means = (payload.baseline_score, payload.candidate_score)
+        require(means == ("2.25", "5.25"), f"the scores are not the scorer's: {means}")
+        return result
+
+    return evaluate
 
 
 def _register(world: World) -> Operation:
@@ -158,6 +181,7 @@ WORKLOADS = {
     "init": Workload(lambda _: _init),
     "import": Workload(_import, keeps=FOREIGN, untouched="/project/.claude-flow/flywheel-v1/"),
     "evaluate": Workload(_evaluate, pure=True, repeats_anew=True),
+    "evaluate-by-scorer": Workload(_evaluate_by_scorer, pure=True, repeats_anew=True),
     "register": Workload(_register, pure=True),
     "promote": _promotion(_serving),
     "promote-first": _promotion(_first_of_all),

@@ -62,6 +62,7 @@ if TYPE_CHECKING:
     from .results import RecoveryResult as RecoveryResult
     from .results import Registration as Registration
     from .results import Replay as Replay
+    from .results import ScorerCalls as ScorerCalls
     from .results import ServedPolicy as ServedPolicy
     from .results import Status as Status
     from .serving.reading import read_served_policy as read_served_policy
@@ -111,6 +112,7 @@ _HOMES = {
     "Replay": "results",
     "ResourceEvidence": "receipts.model",
     "ScoreTable": "evaluation.layout",
+    "ScorerCalls": "results",
     "ScorerFailed": "errors",
     "ServedPolicy": "results",
     "ServedPolicyState": "core.state",

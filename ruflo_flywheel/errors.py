@@ -7,6 +7,7 @@ class FlywheelError(Exception):
     """Base class. `code` is stable; `reason` says what happened, where, and what to do."""
 
     exit_code = 2
+    receipt: bytes | None = None  # An evaluation's finished receipt, if the store did not take it.
 
     def __init__(self, code: str, reason: str) -> None:
         super().__init__(reason)

@@ -82,6 +82,14 @@ class Registration(Strict, frozen=True):
     state: ReceiptState
 
 
+class ScorerCalls(Strict, frozen=True):
+    """How many of an evaluation's scores came from new calls, and how many from earlier runs."""
+
+    made: int
+    reused: int
+    retries: int
+
+
 class EvaluationReceipt(Strict, frozen=True):
     """A registered receipt, and whether it could be promoted at this moment."""
 
@@ -93,6 +101,7 @@ class EvaluationReceipt(Strict, frozen=True):
     reason: str
     failures: tuple[Term, ...]
     receipt: Receipt
+    scorer_calls: ScorerCalls | None = None  # None when scores were given.
 
 
 class ServedPolicy(Strict, frozen=True):

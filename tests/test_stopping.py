@@ -76,7 +76,9 @@ def greet(server):
     send(server, "notifications/initialized")
 
 
-@pytest.mark.parametrize(("name", "code"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGKILL", -9)])
+@pytest.mark.parametrize(
+    ("name", "code"), [("SIGHUP", 129), ("SIGINT", 130), ("SIGTERM", 143), ("SIGKILL", -9)]
+)
 def test_a_signal_to_evaluate_leaves_no_scorer(one_task, name, code):
     with running(*COMMAND, "evaluate", "--candidate", "new.json", *SCORING) as (process, children):
         children += scorers_of(process)

@@ -1,22 +1,27 @@
 """The command `evaluate`."""
 
-import signal
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import click
 
 from .. import limits
+from ..common.canonical import canonical
 from ..common.text import short
 from ..errors import BadInput
 from ..evaluation.policy_files import read_policy
+from ..operations.receipt_files import (
+    check_receipt_file,
+    saving_a_stranded_receipt,
+    write_receipt_file,
+)
 from ..results import EvaluationReceipt
 from . import frame
 from .frame import Call, Reply, command, file_option
 from .output import progress_bar, table
 from .score_options import read_task_file, score_options, score_table, take_layout
+from .scorer_options import advice_when_stopped, calls_row, scorer_options
+from .signals import unwinding_on_signals
 
 
 @command(
@@ -29,16 +34,7 @@ from .score_options import read_task_file, score_options, score_table, take_layo
 @score_options
 @file_option("--tasks", help="Or held-out tasks, each with an ID, for the scorer.")
 @click.option("--scorer", metavar="COMMAND", help='Reads {"policy", "task"}, and prints a score.')
-@click.option(
-    "--concurrency", default=limits.CONCURRENCY, show_default=True, help="Scorers at once."
-)
-@click.option(
-    "--timeout",
-    "timeout_s",
-    default=limits.SCORER_TIMEOUT_S,
-    show_default=True,
-    help="Seconds per score.",
-)
+@scorer_options
 @file_option("--baseline", help="The current policy, if the store serves none.")
 @click.option("--gate", "gates", multiple=True, metavar="NAME=true|false", help="A check of yours.")
 @click.option("--attestor", metavar="NAME", help="Who vouches for the gates.")
@@ -47,6 +43,7 @@ from .score_options import read_task_file, score_options, score_table, take_layo
 @click.option(
     "--expires-in", "expires_in_s", default=limits.EXPIRES_IN_S, show_default=True, help="Seconds."
 )
+@click.option("--out", type=frame.PLACE, metavar="FILE", help="Also write the receipt here.")
 def evaluate(
     call: Call,
     candidate: str,
@@ -57,6 +54,7 @@ def evaluate(
     tasks: str | None,
     scorer: str | None,
     gates: tuple[str, ...],
+    out: str | None,
     **given: Any,
 ) -> Reply:
     """Compare a candidate with the champion, and register the receipt. Promotes nothing."""
@@ -70,7 +68,14 @@ def evaluate(
     flywheel, score_file = call.open(), scores or baseline_scores
     layout = take_layout(given)
     scored: Any = score_table(score_file, candidate_scores, layout) if score_file else None
-    with _unwinding_on_sigterm(), progress_bar("Scoring") as progress:
+    if out:
+        check_receipt_file(out)
+    with (
+        unwinding_on_signals(),
+        advice_when_stopped(scorer is not None),
+        saving_a_stranded_receipt(out),
+        progress_bar("Scoring") as progress,
+    ):
         result = flywheel.evaluate_flywheel_candidate(
             EvaluationInput(
                 candidate=read_policy(candidate),
@@ -83,17 +88,9 @@ def evaluate(
                 **given,
             )
         )
-    return Reply(result, _evaluation(result))
-
-
-@contextmanager
-def _unwinding_on_sigterm() -> Iterator[None]:
-    """Scorers have sessions of their own, so they would outlive us."""
-    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)
+    if out:
+        write_receipt_file(out, canonical(result.receipt))
+    return Reply(result, _evaluation(result, calls_row(result.scorer_calls, given)))
 
 
 def _gates(given: tuple[str, ...]) -> dict[str, bool]:
@@ -108,7 +105,7 @@ def _gates(given: tuple[str, ...]) -> dict[str, bool]:
     return gates
 
 
-def _evaluation(result: EvaluationReceipt) -> Iterator[str]:
+def _evaluation(result: EvaluationReceipt, more_rows: list[tuple[str, str]]) -> Iterator[str]:
     payload, statistics = result.receipt.payload, result.receipt.payload.statistics
     before, after = float(payload.baseline_score), float(payload.candidate_score)
     yield from table(
@@ -118,6 +115,7 @@ def _evaluation(result: EvaluationReceipt) -> Iterator[str]:
             ("Score", f"{before:.4g} -> {after:.4g} on {len(payload.held_out_deltas)} tasks"),
             ("Lift", f"{float(statistics.relative_lift):+.1%}" if before else "from 0"),
             ("Gain", f"at least {float(statistics.ci_low):.4g} (95% interval)"),
+            *more_rows,
         ]
     )
     if payload.candidate_id == payload.baseline_ref:

@@ -1,7 +1,7 @@
 """The tools. The project, keys, trust and scorer are fixed here, and no tool takes a path."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, NamedTuple, Self
 
 from mcp.server.elicitation import AcceptedElicitation, ElicitationResult
@@ -13,10 +13,12 @@ from ..common.types import Strict
 from ..common.values import JsonObject
 from ..core.terms import failed
 from ..evaluation.evaluate import EvaluationInput
+from ..evaluation.scorers.options import ScorerOptions, check_scorer_options
 from ..evaluation.scores import read_tasks
 from ..flywheel import Flywheel
 from ..inputs.keys import read_public_keys, read_signing_key
 from ..operations.answers import refusal
+from ..operations.receipt_files import saving_a_stranded_receipt
 from ..results import (
     EvaluationReceipt,
     History,
@@ -45,13 +47,18 @@ def _hints(*, writes: bool, destructive: bool = False, repeatable: bool = True) 
 
 
 class Scoring(NamedTuple):
+    """What the operator fixed for the tool `evaluate`. `options` are those of ScorerOptions."""
+
     tasks: dict[str, JsonObject]
     command: Sequence[str]
     private_key: bytes
+    options: Mapping[str, Any] = {}
 
     @classmethod
-    def load(cls, tasks: str, command: Sequence[str], private_key: str) -> Self:
-        return cls(read_tasks(tasks), command, read_signing_key(private_key).to_pem())
+    def load(cls, tasks: str, command: Sequence[str], private_key: str, **options: Any) -> Self:
+        """Read the files and check the options, so that a mistake shows when the server starts."""
+        check_scorer_options(ScorerOptions(scorer=command, **options))
+        return cls(read_tasks(tasks), command, read_signing_key(private_key).to_pem(), options)
 
 
 class Receipts(Strict, frozen=True):
@@ -111,10 +118,12 @@ def build_server(
         @server.offer(_hints(writes=True, repeatable=False))
         def evaluate(candidate: dict[str, Any]) -> EvaluationReceipt:
             """Run the operator's scorer on a candidate and the champion. Promotes nothing."""
-            tasks, scorer, key = scoring
-            return flywheel.evaluate_flywheel_candidate(
-                EvaluationInput(candidate=candidate, tasks=tasks, scorer=scorer, private_key=key)
+            tasks, scorer, key, options = scoring
+            given = EvaluationInput(
+                candidate=candidate, tasks=tasks, scorer=scorer, private_key=key, **options
             )
+            with saving_a_stranded_receipt():
+                return flywheel.evaluate_flywheel_candidate(given)
 
     return server
 

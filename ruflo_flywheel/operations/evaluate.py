@@ -1,9 +1,18 @@
 """Evaluating a candidate against a store's champion, and registering the receipt."""
 
+import os
+from contextlib import suppress
+from pathlib import Path
+
 from ..core.requests import Allowances
+from ..errors import FlywheelError, StorageFailed
 from ..evaluation.evaluate import EvaluationInput, evaluate
+from ..evaluation.scorers.kept import KeptScores
+from ..evaluation.scorers.options import check_scorer_options
 from ..receipts.verify import admit_receipt
-from ..results import EvaluationReceipt
+from ..results import EvaluationReceipt, ScorerCalls
+from ..storage.score_files import ScoreFiles
+from ..storage.writer import Writer
 from .project import Project
 from .promote import rehearse_promotion
 from .register import register_verified
@@ -11,10 +20,18 @@ from .register import register_verified
 
 def evaluate_candidate(project: Project, given: EvaluationInput) -> EvaluationReceipt:
     """Make a receipt, register it, and say whether it could be promoted now."""
+    kept = None if given.scorer is None else _prepare_for_a_scorer(project, given)
     state = project.store.read(lambda survey: survey.state.summary())
-    data = evaluate(given, state, project.host.clock, project.host.new_id)
+    data = evaluate(given, state, project.host.clock, project.host.new_id, kept)
     verified = admit_receipt(data, "The new receipt")
-    receipt_id = register_verified(project, verified).receipt_id
+    try:
+        receipt_id = register_verified(project, verified).receipt_id
+    except FlywheelError as error:
+        error.receipt = data
+        raise
+    if kept:
+        with suppress(StorageFailed):  # The receipt is safe, and what stays is only a cache.
+            kept.finish()
     outlook = rehearse_promotion(project, receipt_id, Allowances())
     return EvaluationReceipt(
         success=True,
@@ -25,4 +42,22 @@ def evaluate_candidate(project: Project, given: EvaluationInput) -> EvaluationRe
         reason=outlook.reason,
         failures=outlook.failures,
         receipt=verified.receipt,
+        scorer_calls=ScorerCalls(kept.made, kept.reused, kept.retried) if kept else None,
     )
+
+
+def _prepare_for_a_scorer(project: Project, given: EvaluationInput) -> KeptScores:
+    """Prove that the store can be written before any call is paid for, and open the kept scores."""
+    check_scorer_options(given)
+    disk, layout = project.host.disk, project.layout
+
+    def try_writing(writer: Writer) -> KeptScores:
+        disk.close(disk.open(layout.journal))
+        writer.rewrite_witness()
+        if given.score_cache is None:
+            folder, access = layout.scores, layout.access(disk)
+        else:
+            folder, access = Path(os.fsdecode(given.score_cache)).absolute(), None
+        return KeptScores(ScoreFiles(project.host, folder, access), given)
+
+    return project.store.write(try_writing)

@@ -20,6 +20,7 @@ class Layout:
         self.checkpoint = self.folder / "checkpoint"
         self.recent = self.folder / "checkpoint.recent"
         self.quarantine = self.folder / "quarantine"
+        self.scores = self.folder / "scores"
         self.pointer = self.root / ".claude-flow" / "harness-active-policy.json"
 
     def access(self, disk: Disk) -> Access:

@@ -29,7 +29,7 @@ class ScorerOptions(Struct, frozen=True, kw_only=True):
     timeout_s: float = limits.SCORER_TIMEOUT_S
     progress: Callable[[int, int], None] | None = None
     retries: int = 0
-    retry_wait_s: float = 1.0
+    retry_wait_s: float = limits.RETRY_WAIT_S
     resume: bool = False
     scorer_version: str | None = None
     score_cache: FilePath | None = None

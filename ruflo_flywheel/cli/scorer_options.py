@@ -1,0 +1,70 @@
+"""The options of `evaluate` and `mcp` that say how a scorer is run, and what is said of a run."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import click
+
+from .. import limits
+from ..results import ScorerCalls
+from .frame import PLACE, options
+from .output import ClosedPipe, say
+
+_DEFAULTS = {
+    "concurrency": limits.CONCURRENCY,
+    "timeout_s": limits.SCORER_TIMEOUT_S,
+    "retries": 0,
+    "retry_wait_s": limits.RETRY_WAIT_S,
+    "resume": False,
+    "scorer_version": None,
+    "score_cache": None,
+}
+
+
+def _number(flag: str, name: str, help: str) -> Any:
+    return click.option(flag, name, default=_DEFAULTS[name], show_default=True, help=help)
+
+
+scorer_options = options(
+    _number("--concurrency", "concurrency", "Scorers at once."),
+    _number("--timeout", "timeout_s", "Seconds per score."),
+    _number("--retries", "retries", "Further attempts at a call that fails."),
+    _number("--retry-wait", "retry_wait_s", "Seconds before the first retry. It doubles."),
+    click.option("--resume", is_flag=True, help="Reuse the calls of an unfinished run."),
+    click.option(
+        "--scorer-version",
+        metavar="NAME",
+        help="Keep scores under this name, and reuse them for any candidate.",
+    ),
+    click.option(
+        "--score-cache", type=PLACE, metavar="DIR", help="Keep scores here, not in the store."
+    ),
+)
+
+
+def take_scorer_options(given: dict[str, Any]) -> dict[str, Any]:
+    """Remove these options from `given`, and return those that are not at their defaults."""
+    taken = {name: given.pop(name) for name in _DEFAULTS}
+    return {name: value for name, value in taken.items() if value != _DEFAULTS[name]}
+
+
+def calls_row(calls: ScorerCalls | None, given: dict[str, Any]) -> list[tuple[str, str]]:
+    """Count a scorer's calls in a table's row, if any could be reused or were retried."""
+    if calls is None or not (calls.retries or given["resume"] or given["scorer_version"]):
+        return []
+    text = f"{calls.made:,} made, {calls.reused:,} reused"
+    return [("Calls", f"{text}; retries: {calls.retries:,}" if calls.retries else text)]
+
+
+@contextmanager
+def advice_when_stopped(has_scorer: bool) -> Iterator[None]:
+    """Tell a person at a terminal how to go on, if Ctrl-C or a signal stops a scorer's run."""
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit):
+        if has_scorer and sys.stderr.isatty():
+            with suppress(ClosedPipe):  # After SIGHUP the terminal is gone.
+                say("Stopped. To repeat no finished call, add --resume next time.", sys.stderr)
+        raise
