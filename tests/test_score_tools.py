@@ -16,7 +16,7 @@ from ruflo_flywheel import BadInput, ScoreTable, limits, read_scores
 from ruflo_flywheel.evaluation.scores import gather_scores
 from ruflo_flywheel.receipts.measurements import Needs
 
-from .support import ROOT, execute, refused
+from .support import DATA, ROOT, execute, refused
 from .test_scores import saved
 
 TOOLS = ROOT / "examples" / "tools"
@@ -111,6 +111,34 @@ def test_promptfoos_latency_cost_and_named_scores_are_metrics():
         text("promptfoo/out.csv").replace(".00)", ".00, a, b: 0.10, tone: 0.50)"), "o.csv"
     )
     assert means(sheet, metric="tone", **BOTH) == (16, 0.5, 0.5)
+
+
+def test_the_csv_of_a_newer_promptfoo_has_columns_for_each_verdict():
+    """promptfoo 0.126.0 wrote it with --repeat 2. Its JSON has these means, before rounding."""
+    file = DATA / "scores" / "promptfoo-0.126.csv"
+    assert "'three, a=boom, b=w3' ended in an error" in why(file, **BOTH)
+    for metric, old, new in (
+        ("score", 0.479, 0.542),
+        ("tone", 0.625, 0.417),
+        ("pass", 1 / 3, 2 / 3),
+    ):
+        found = means(file, metric=metric, error_score=0, **BOTH)
+        assert found == pytest.approx((3, old, new), abs=0.0051)
+
+
+def test_an_error_score_is_never_given_to_what_promptfoo_did_not_write():
+    sheet = (DATA / "scores" / "promptfoo-0.126.csv").read_text(encoding="utf-8")
+    options = BOTH | {"error_score": 0}
+    assert "has no verdict" in why(saved(sheet + "Total,,\n", "o.csv"), **options)
+    assert "'FAIL.'" in why(saved(sheet.replace("FAIL", "FAIL."), "o.csv"), **options)
+    retyped = sheet.replace("FAIL", " fail ").replace("Status", "STATUS ")
+    assert means(saved(retyped, "o.csv"), **options) == means(saved(sheet, "p.csv"), **options)
+
+
+def test_a_column_added_to_dspys_file_is_not_taken_for_its_metric():
+    frame = pd.read_csv(TOOLS / "dspy/cand.csv")
+    assert means("dspy/base.csv", frame.assign(note="checked")) == (16, 0.25, 1)
+    assert "has the scores ['exact', 'seconds']" in why("dspy/base.csv", frame.assign(seconds=3))
 
 
 def test_the_score_never_stands_in_for_another_metric():

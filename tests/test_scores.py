@@ -50,6 +50,7 @@ SAME = {
         [{"id": t, "baseline": {"score": b}, "candidate": {"score": c}} for t, b, c in EXPECTED]
     ),
     "IDs in an unnamed index": CLEAN.removeprefix("taskId"),
+    "an unnamed index and a last comma": CLEAN.removeprefix("taskId").replace("\n", ",\n"),
     "a title like a tool's header": "Run\n[draft] results,run seven\n" + CLEAN,
     "a title with a number": "seed,42\n" + CLEAN,
     "units in the headers": "Task #,Baseline (%),Candidate*\ncafé,0.5,1\nb 2,0,0.25\n",
@@ -86,6 +87,7 @@ REFUSED = {
     '{"a": {"baseline": 0, "candidate": 1}, "b": {"error": 1}}': "item 2: there is no",
     '{"id": ["a", "b"], "baseline": [1], "candidate": [1, 2]}': "columns do not line up",
     '{"baseline": {"a": 1}, "candidate": {"a": 1, "b": 0}}': "item 2: baselineScore is empty",
+    "baseline,candidate,,%\n1,2,a note,7\n": "there is no 'taskId'",
     HEAD: "has no tasks",
     " \n": "is empty",
     "task,old,new\na,1,2\n": "name the right column with --baseline-column",

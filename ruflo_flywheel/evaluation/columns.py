@@ -124,6 +124,8 @@ def _dotted_paths(cells: Mapping[str, Json]) -> dict[str, Path]:
 
 def _alike(name: str, headers: Iterable[str], fold: Callable[[str], str]) -> list[str]:
     wanted = fold(name)
+    if not wanted:  # Or a blank name would fit every header that is only a symbol.
+        return [header for header in headers if header == name]
     return [header for header in headers if fold(str(header)) == wanted]
 
 

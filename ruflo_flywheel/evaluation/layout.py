@@ -74,9 +74,14 @@ class ScoreTable:
             raise BadInput("invalid_argument", f"--error-score {error}. Give a number.") from None
 
 
+def is_frame(value: object) -> bool:
+    """Say whether a value is a data frame that holds its rows, as a lazy one does not."""
+    return hasattr(value, "shape") and hasattr(value, "columns")
+
+
 def check_source(source: object, what: str) -> None:
     """Refuse a value that is no path, data frame or rows."""
-    is_table = isinstance(source, Iterable) or hasattr(source, "columns")
+    is_table = isinstance(source, Iterable) or is_frame(source)
     require(
         isinstance(source, str | os.PathLike) or is_table,
         f"Give {what} as a path, a data frame or a list of rows, not {type(source).__name__}.",

@@ -15,11 +15,11 @@ from ... import limits
 from ...common.values import Json, parse_json
 from ...errors import BadInput
 from ...inputs.files import name_of
-from ..layout import ScoreSource
+from ..layout import ScoreSource, is_frame
 from ..tables import Row, Table, Wanted, object_row
 from . import dspy, inspect_ai, junit, lm_eval, parquet, promptfoo, trec
 from .delimited import read_delimited
-from .frames import is_frame, read_frame
+from .frames import read_frame
 from .json_document import read_document
 from .json_lines import is_json_lines, read_json_lines
 from .opening import Source, open_source, whole_text
@@ -37,8 +37,10 @@ _TOOLS = (
     _Tool(inspect_ai.is_frame_row, inspect_ai.read_frame_rows),
     _Tool(lm_eval.is_sample, lm_eval.read_samples),
     _Tool(dspy.is_result, dspy.read_results),
-    _Tool(promptfoo.is_sheet, promptfoo.read_sheet),
+    _Tool(promptfoo.is_surely_sheet, promptfoo.read_sheet),
 )
+# Only a last resort, since any table could have a header such as `[note] reviewer`.
+_OLDER_PROMPTFOO_SHEET = _Tool(promptfoo.is_sheet, promptfoo.read_sheet)
 
 
 def name_source(source: ScoreSource, otherwise: str) -> str:
@@ -109,12 +111,9 @@ def _with_samples(table: Table, wanted: Wanted) -> Table:
 def _tool_of(headers: Collection[str], wanted: Wanted) -> _Tool | None:
     if not wanted.scores or (wanted.paired and wanted.scores_among(headers)):
         return None
-    tool = next((tool for tool in _TOOLS if tool.wrote(headers)), None)
-    # Any table could have a header such as `[note] reviewer`.
     is_plain = wanted.task.matches(headers) and wanted.scores_among(headers)
-    if tool and tool.read is promptfoo.read_sheet and is_plain and "Named Scores" not in headers:
-        return None
-    return tool
+    tools = _TOOLS if is_plain else (*_TOOLS, _OLDER_PROMPTFOO_SHEET)
+    return next((tool for tool in tools if tool.wrote(headers)), None)
 
 
 def _peek(lines: Iterator[str], source: str) -> tuple[str, str, Iterator[str]]:

@@ -76,7 +76,8 @@ def _find_header(
     closest, best, by_tool = _Header(0, ",", []), (-1, 0), None
     for above in range(min(len(top), _TITLE_LINES)):
         for separator in _SEPARATORS:
-            header = _Header(above, separator, next(_records(top[above:], separator)))
+            names = _named(next(_records(top[above:], separator)), wanted)
+            header = _Header(above, separator, names)
             known = sum(bool(column.matches(header.names)) for column in columns)
             # A lone column is believed only when no separator splits the line.
             is_split = len(header.names) > 1 or separator == _SEPARATORS[-1]
@@ -93,6 +94,13 @@ def _find_header(
     for column in columns:
         column.header_in(closest.names, f"{source}, row {closest.lines_above + 1}")
     raise BadInput("missing_column", f"{source} has no header row. Add one.")
+
+
+def _named(names: list[str], wanted: Wanted) -> list[str]:
+    """Number the blank headers of scores, because only a first column can be an unnamed index."""
+    if not wanted.scores:
+        return names
+    return names[:1] + [name or f"({number})" for number, name in enumerate(names[1:], 2)]
 
 
 def _reads_as_data(cells: list[str], header: _Header, scores: list[int]) -> bool:
@@ -119,7 +127,7 @@ def _rows(
     reader = csv.reader(recorded(), delimiter=header.separator, skipinitialspace=True, strict=True)
     number, absent = header.lines_above, 0
     try:
-        headers = Headers(next(reader))
+        headers = Headers(_named(next(reader), wanted))
         number += 1
         width = len(headers.names)
         spanned.clear()

@@ -6,10 +6,11 @@ prediction, so X keeps its own name.
 """
 
 import hashlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import islice
 
 from ...common.values import Json
+from ..cells import looks_like_score
 from ..columns import TASK, Column
 from ..tables import Row, Sample
 
@@ -45,6 +46,7 @@ def read_results(rows: Iterable[Row]) -> Iterator[Row]:
         if position == 0:
             names = list(cells)
             shared, metric, ids = _shared_fields(names), _metric(names), TASK.matches(names)
+            scores = _likely_scores(cells, shared) or [metric]
             end = names.index(f"example_{shared[0]}") + 1
             example = [name for name in names[:end] if name != metric and name not in shared]
         raised = any(
@@ -53,11 +55,19 @@ def read_results(rows: Iterable[Row]) -> Iterator[Row]:
         asked = ascii([str(cells.get(name)) for name in example]).encode()
         sample = Sample(
             cells.get(ids[0]) if ids else position,
-            [metric],
+            scores,
             failure="has no prediction, because the program raised an error" if raised else None,
             content=None if raised or ids else hashlib.sha256(asked).hexdigest(),
         )
         yield Row(place, cells, sample)
+
+
+def _likely_scores(cells: Mapping[str, Json], shared: list[str]) -> list[str]:
+    """Return the numbers that follow the prediction. A user may have added some to the metric."""
+    names = list(cells)
+    start = max(names.index(f"pred_{field}") for field in shared) + 1
+    following = [name for name in names[start:] if name not in shared and cells[name] is not None]
+    return [name for name in following if looks_like_score(str(cells[name]))]
 
 
 def _shared_fields(headers: Collection[str]) -> list[str]:

@@ -10,11 +10,6 @@ from ...errors import BadInput
 from ..tables import UNNAMED_INDEX, Cells, Headers, Row, Wanted
 
 
-def is_frame(value: object) -> bool:
-    """Say whether a value is a data frame."""
-    return hasattr(value, "columns") and hasattr(value, "shape")
-
-
 def read_frame(frame: Any, source: str, wanted: Wanted) -> Iterator[Row]:
     """Yield a frame's rows. A column is converted when its first cell is asked for."""
     limits.enforce(frame.shape[0], limits.TABLE_ROWS, "rows", source)

@@ -7,7 +7,8 @@ its `testIdx`, because `--repeat` gives every repeat an index of its own.
 import hashlib
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from msgspec import Struct, field
 
@@ -20,7 +21,15 @@ _LONGEST_ID = 120
 _PROMPT_HEADER = re.compile(r"\[([^\]\n]+)\] (.*)", re.DOTALL)
 _VERDICT = re.compile(r"\[(PASS|FAIL|ERROR)\] \(([^,\n]*?)(?:, ([^\n]*))?\)\s*$", re.MULTILINE)
 _NAMED_SCORE = re.compile(r"(.{1,200}?): (-?[0-9.]+)(?:, |$)")
-_VERDICT_HEADERS = ["Status", "Score", "Named Scores"]
+_VERDICT_HEADERS = ["status", "score", "named scores"]
+_FAILURES = {"PASS": None, "FAIL": None, "ERROR": "ended in an error", "": "was not run"}
+_SHEET = "promptfoo's CSV"
+
+
+class _PromptColumn(NamedTuple):
+    position: int
+    variant: Variant
+    has_verdict_columns: bool  # Older releases put the verdict in the output's cell.
 
 
 class _Labelled(Struct):
@@ -88,36 +97,64 @@ def is_sheet(headers: Collection[str]) -> bool:
     return any(_PROMPT_HEADER.fullmatch(str(header)) for header in headers)
 
 
+def is_surely_sheet(headers: Collection[str]) -> bool:
+    """Say whether promptfoo wrote these headers, even if they would do for a plain table."""
+    return is_sheet(headers) and any(str(h).strip().lower() == "grader reason" for h in headers)
+
+
 def read_sheet(rows: Iterable[Row]) -> Iterator[Row]:
     """Yield a sample for each prompt in each row of the CSV, whose headers may repeat."""
     for number, (place, cells, _) in enumerate(rows):
         if not isinstance(cells, Cells):
-            raise malformed(place, "promptfoo's CSV", "it is not CSV")
-        names = list(cells.headers.names)
-        prompts = {n: m for n, name in enumerate(names) if (m := _PROMPT_HEADER.fullmatch(name))}
-        variables = {names[n]: cells.at(n) for n in range(min(prompts))}
+            raise malformed(place, _SHEET, "it is not CSV")
+        if number == 0:
+            names = cells.headers.names
+            prompts, variable_positions = _sheet_columns(names)
+        variables = {names[position]: cells.at(position) for position in variable_positions}
         description = variables.pop("Description", None)
         task = _task_id(description, variables) or number
-        for index, (position, header) in enumerate(prompts.items()):
-            if names[position + 1 : position + 4] == _VERDICT_HEADERS:
-                status, score, named = (cells.at(position + n) for n in (1, 2, 3))
-                scores = object_row(parse_json(named, place), place).cells if named else {}
-            else:
-                status, score, scores = _older_verdict(cells.at(position), place)
-            status = str(status).upper()
-            failure = None if status in ("PASS", "FAIL") else "ended in an error, or was not run"
+        verdicts = [_verdict(cells, prompt, place) for prompt in prompts]
+        if not any(status for status, _, _ in verdicts):
+            raise malformed(place, _SHEET, "it has no verdict on any prompt")
+        for prompt, (status, score, scores) in zip(prompts, verdicts, strict=True):
             own = {"score": score, "pass": status == "PASS", "description": description}
-            sample = Sample(task, ["score"], _variant(header[1], header[2], index), number, failure)
+            sample = Sample(task, ["score"], prompt.variant, number, _FAILURES[status])
             yield Row(place, {**scores, **own, "vars": variables}, sample)
+
+
+def _sheet_columns(names: Sequence[str]) -> tuple[list[_PromptColumn], list[int]]:
+    """Find the prompts' columns, and those of the variables, which promptfoo puts first."""
+    prompts: list[_PromptColumn] = []
+    for position, name in enumerate(names):
+        if header := _PROMPT_HEADER.fullmatch(name):
+            following = [text.strip().lower() for text in names[position + 1 : position + 4]]
+            variant = _variant(header[1], header[2], len(prompts))
+            prompts.append(_PromptColumn(position, variant, following == _VERDICT_HEADERS))
+    if prompts[0].position > 0 or prompts[0].has_verdict_columns:
+        return prompts, list(range(prompts[0].position))
+    return prompts, list(range(prompts[-1].position + 1, len(names)))
+
+
+def _verdict(
+    cells: Cells, prompt: _PromptColumn, place: str
+) -> tuple[str, Json, Mapping[str, Json]]:
+    """Return a prompt's status, score and named scores in one row."""
+    if not prompt.has_verdict_columns:
+        return _older_verdict(cells.at(prompt.position), place)
+    status, score, named = (cells.at(prompt.position + offset) for offset in (1, 2, 3))
+    status = str(status or "").strip().upper()
+    if status not in _FAILURES:
+        raise malformed(place, _SHEET, f"the status {status!r:.60} is not PASS, FAIL or ERROR")
+    return status, score, object_row(parse_json(str(named), place), place).cells if named else {}
 
 
 def _older_verdict(cell: Json, place: str) -> tuple[str, str, JsonObject]:
     """Read a cell of promptfoo 0.118, which begins as `[PASS] (1.00, tone: 0.50)`."""
     if not cell:
         return "", "", {}
-    match = _VERDICT.match(str(cell).partition("\n")[0])
+    match = _VERDICT.match(str(cell).lstrip().partition("\n")[0])
     if not match:
-        raise malformed(place, "promptfoo's CSV", f"{cell!r:.60} begins with no verdict and score")
+        raise malformed(place, _SHEET, f"{cell!r:.60} begins with no verdict and score")
     return match[1], match[2], dict(_NAMED_SCORE.findall(match[3] or ""))
 
 
