@@ -12,7 +12,7 @@ from itertools import islice
 from ...common.values import Json
 from ..cells import looks_like_score
 from ..columns import TASK, Column
-from ..tables import Row, Sample
+from ..tables import UNNAMED_INDEX, Row, Sample
 
 _ROWS_SEARCHED = 100
 _PLAIN_SCORE = Column((), ["baselineScore", "baseline", "candidateScore", "candidate", "score"], "")
@@ -48,7 +48,8 @@ def read_results(rows: Iterable[Row]) -> Iterator[Row]:
             shared, metric, ids = _shared_fields(names), _metric(names), TASK.matches(names)
             scores = _likely_scores(cells, shared) or [metric]
             end = names.index(f"example_{shared[0]}") + 1
-            example = [name for name in names[:end] if name != metric and name not in shared]
+            others = {metric, *shared, UNNAMED_INDEX}
+            example = [name for name in names[:end] if name not in others]
         raised = any(
             cells.get(name) not in (None, "") or f"pred_{name}" not in cells for name in shared
         )
