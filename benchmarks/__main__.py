@@ -14,6 +14,7 @@ import click
 
 import ruflo_flywheel
 
+from . import score_files
 from .contenders import Arena, Contender, Sample
 from .report import Figure, Name, plot, tables
 from .stores import RUFLO, STORES, build
@@ -56,6 +57,11 @@ def _inputs(arena: Arena, _: list[int]) -> Iterator[Entry]:
             yield Entry((work, size, "ours"), arena.storeless("ours", work, size), 10)
 
 
+def _score_files(_: Arena, __: list[int]) -> Iterator[Entry]:
+    for name, contender in score_files.contenders():
+        yield Entry(name, contender, 3)
+
+
 def _commands(arena: Arena, sizes: list[int]) -> Iterator[Entry]:
     wanted = {"ours": (0, 100_000), "ruflo": (0, 10_000), "hooked": (0, 10_000), "idle hook": (0,)}
     for verb in ("status", "promote"):
@@ -75,6 +81,7 @@ GROUPS: dict[str, Callable[[Arena, list[int]], Iterator[Entry]]] = {
     "commit": _commit,
     "verify": _verification,
     "inputs": _inputs,
+    "score-files": _score_files,
     "commands": _commands,
     "audit": _audits,
 }

@@ -53,6 +53,11 @@ def scores(root: str, receipt: str) -> Timed:
     return _evaluation(root, {"weight": 1.5}, lambda: read_scores(path))
 
 
+def score_file(root: str, receipt: str) -> Timed:
+    """Read the file `scores` in `root`, and do nothing else."""
+    return lambda: read_scores(Path(root, "scores"))
+
+
 def policy(root: str, receipt: str) -> Timed:
     """Evaluate a policy with as many fractions as the receipt has pairs, on 20 tasks."""
     size = len(json.loads(receipt)["payload"]["pairedOutcomes"])

@@ -53,6 +53,9 @@ TARGETS = [
     Target("Audit: 100,000 / 10,000", ("audit", 100_000, "ours"), ("audit", 10_000, "ours"), 0, 10),
 ]
 
+# The most memory that a piece of work may take, in MB.
+MEMORY_TARGETS = {"Read 500 MB of JSON Lines": (("long log", 500, "ours"), 200)}
+
 
 def tables(figures: dict[Name, Figure]) -> Iterator[str]:
     yield "| Ratio of medians | Measured | Target | Met |\n|---|--:|--:|---|"
@@ -62,6 +65,11 @@ def tables(figures: dict[Name, Figure]) -> Iterator[str]:
             target = f"≥ {least:,g}" if least else f"≤ {most:g}"
             met = "yes" if least <= ratio <= most else "**no**"
             yield f"| {label} | {_number(ratio)} | {target} | {met} |"
+    for label, (name, most_mb) in MEMORY_TARGETS.items():
+        if name in figures:
+            peak_mb = figures[name].peak_mb
+            met = "yes" if peak_mb < most_mb else "**no**"
+            yield f"| {label}: peak MB | {_number(peak_mb)} | < {most_mb} | {met} |"
     yield "\n| Work | Size | Who | Median, ms | 99th, ms | Peak MB | Samples |"
     yield "|---|--:|---|--:|--:|--:|--:|"
     for (work, size, who), (median, p99, peak, samples) in figures.items():
