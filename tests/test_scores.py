@@ -51,6 +51,8 @@ SAME = {
     ),
     "IDs in an unnamed index": CLEAN.removeprefix("taskId"),
     "an unnamed index and a last comma": CLEAN.removeprefix("taskId").replace("\n", ",\n"),
+    "a title like trec_eval's": "map results 2024\n" + CLEAN,
+    "a title like XML": "<!-- run 7 -->\n" + CLEAN,
     "a title like a tool's header": "Run\n[draft] results,run seven\n" + CLEAN,
     "a title with a number": "seed,42\n" + CLEAN,
     "units in the headers": "Task #,Baseline (%),Candidate*\ncafé,0.5,1\nb 2,0,0.25\n",

@@ -15,15 +15,17 @@ from ..columns import TASK, Column
 from ..tables import UNNAMED_INDEX, Row, Sample
 
 _ROWS_SEARCHED = 100
-_PLAIN_SCORE = Column((), ["baselineScore", "baseline", "candidateScore", "candidate", "score"], "")
+# A table that has one of these is the user's own, unless `score` is where the metric would be.
+_POLICY = Column((), ["baselineScore", "baseline", "candidateScore", "candidate"], "")
+_SCORE = Column((), ["score"], "")
 
 
 def is_result(headers: Collection[str]) -> bool:
     """Say whether these are DSPy's fields, and leave no doubt about which is the metric."""
-    if not _shared_fields(headers):
+    if not _shared_fields(headers) or _POLICY.matches(headers):
         return False
     metric = _metric(headers)
-    return not metric.startswith("pred_") and _PLAIN_SCORE.matches(headers) in ([], [metric])
+    return not metric.startswith("pred_") and _SCORE.matches(headers) in ([], [metric])
 
 
 def with_every_field(document: Json) -> Json:

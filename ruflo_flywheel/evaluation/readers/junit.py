@@ -80,7 +80,7 @@ class _Report:
 
 def is_xml(first_line: str) -> bool:
     """Say whether a file's first line begins an XML report."""
-    return first_line.lstrip().startswith(("<?xml", "<testsuite", "<!"))
+    return first_line.lstrip().startswith(("<?xml", "<testsuite", "<!DOCTYPE"))
 
 
 def read_junit(text: str, source: str) -> Iterator[Row]:

@@ -12,10 +12,9 @@ from ..tables import Row, Sample, repeated_task
 from .opening import malformed
 
 # trec_eval pads a measure's name with spaces to 22 characters, and an editor may strip them.
-_FIRST_LINE = re.compile(
-    r"(?:(?=.{21} \t)\w[\w.]* +|(?:runid|num_\w+|map|ndcg\w*|P_\d+|recall_\d+|recip_rank)[ ]*)"
-    r"[\t ][^\s,;|]+[\t ]+(?:[-0-9.]+|(?<=\sall\s)\S+)\s*"
-)
+_PADDED_MEASURE = r"(?=.{21} \t)\w[\w.]* +"
+_COMMON_MEASURE = r"runid|num_\w+|map|ndcg\w*|P_\d+|recall_\d+|recip_rank"
+_FIRST_LINE = re.compile(rf"({_PADDED_MEASURE}|{_COMMON_MEASURE})\t(all\t\S+|\S+\t *[-0-9.]+)\s*")
 _FORMAT = "the output of trec_eval -q"
 _MOST_VALUES = 5_000_000
 
