@@ -166,13 +166,9 @@ def _read(source: ScoreSource, arms: list[Arm], layout: ScoreTable, needs: Needs
     mark = layout.decimal_mark or find_decimal_mark(texts, table.separator)
     scored = [_Scored(name, tally, tally.means(mark)) for tally in tallies]
     for together in [scored] if paired else [[one] for one in scored]:
-        tasks = together[0].tally.tasks
-        if not together[0].tally.from_tool:
-            refuse_summaries(
-                {task: [s for one in together for s in one.means[task]] for task in tasks},
-                {task_id: task.place for task_id, task in tasks.items()},
-                is_sheet=table.separator is not None,
-            )
+        tally, means = together[0].tally, [one.means for one in together]
+        if not tally.from_tool:
+            refuse_summaries(means, tally.tasks, is_sheet=table.separator is not None)
     return scored
 
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ..errors import BadInput
+from .tally import Task
 
 _SUMMARY = re.compile(
     r"((grand|(sub)?totals?|overall|all( tasks| queries)?|sum|summary|mean|average|avg|median"
@@ -29,16 +30,18 @@ class _Figures(NamedTuple):
 
 
 def refuse_summaries(
-    scores: Mapping[str, Sequence[float]], places: Mapping[str, str], *, is_sheet: bool
+    policies: Sequence[Mapping[str, Sequence[float]]], tasks: Mapping[str, Task], *, is_sheet: bool
 ) -> None:
     """Refuse a task named like a summary that sums up the others, or that ends a spreadsheet.
 
     Sorting moves a summary anywhere, but a real task may be called `sum`. The numbers tell.
+    `policies` has the scores, by task, of each policy that shares the table's rows.
     """
-    suspects = dict.fromkeys(task for task in scores if _SUMMARY.fullmatch(task.casefold()))
+    suspects = dict.fromkeys(task for task in tasks if _SUMMARY.fullmatch(task.casefold()))
     if not suspects:
         return
-    last = next(reversed(list(scores)))
+    scores = {task: [score for policy in policies for score in policy[task]] for task in tasks}
+    last = next(reversed(scores))
     columns = zip(*(row for task, row in scores.items() if task not in suspects), strict=True)
     figures = [_Figures(math.fsum(c), statistics.fmean(c), statistics.median(c)) for c in columns]
     for task in suspects:
@@ -48,6 +51,6 @@ def refuse_summaries(
         if sums_up or (is_sheet and task == last):
             raise BadInput(
                 "invalid_row",
-                f"{places[task]}: {task!r} looks like a summary, which would count as a task. "
+                f"{tasks[task].place}: {task!r} looks like a summary, which would count as a task. "
                 "Remove the row, or give it another ID if it is a task.",
             )

@@ -1,7 +1,7 @@
 """Collect one policy's scores from the rows of a table, task by task."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from .tables import UNNAMED_INDEX, Row, Sample, repeated_task
 _PLAIN_METRICS = (SCORE, "accuracy")
 # Where the tools keep what the user knows about a task.
 _LABEL_HOLDERS = ("metadata", "vars", "doc", "properties")
+_NO_LABELS: Mapping[str, str] = {}
 # Text is kept until the table's decimal mark is known, unless it is too long to be a score.
 _LONGEST_KEPT_TEXT = 100
 
@@ -30,9 +31,8 @@ class Arm(NamedTuple):
     variant: str | int | None
 
 
-class _Reading(NamedTuple):
-    place: str
-    cells: list[float | str]
+# A row's place, and its cell for each metric. Plain tuples cost the garbage collector nothing.
+_Reading = tuple[str, tuple[float | str, ...]]
 
 
 @dataclass(slots=True)
@@ -40,7 +40,7 @@ class Task:
     """What a table says about one task, for one policy."""
 
     place: str
-    labels: dict[str, str]  # Its group and slices, by column.
+    labels: Mapping[str, str]  # Its group and slices, by column.
     content: str | None
     readings: dict[str | None, _Reading]  # By repeat.
 
@@ -95,7 +95,7 @@ class Tally:
         named_by_tool = sample if self._layout.task_column is None else None
         label = named_by_tool.task if named_by_tool else self._task.pick(cells, place)
         task_id = to_task_id(label, place)
-        labels = pick_labels(self._labels, row)
+        labels = pick_labels(self._labels, row) if self._labels else _NO_LABELS
         repeat = self._repeat_of(row)
         task = self.tasks.get(task_id)
         if task is None:
@@ -104,9 +104,10 @@ class Tally:
             limits.enforce(len(self.tasks), limits.PAIRED_TASKS, "paired tasks", place)
         if repeat in task.readings:
             remedy = ", or give --repeat-column" if repeat is None else " and repeat"
-            raise repeated_task(task_id, place, task.readings[repeat].place, remedy)
+            first_place, _ = task.readings[repeat]
+            raise repeated_task(task_id, place, first_place, remedy)
         check_same_labels(task_id, task, labels, place)
-        task.readings[repeat] = _Reading(place, self._scores_of(row, task_id))
+        task.readings[repeat] = (place, tuple(self._scores_of(row, task_id)))
 
     def texts(self) -> Iterator[tuple[str, str]]:
         """Yield each score that is still text, after its place."""
@@ -114,7 +115,7 @@ class Tally:
             for place, cells in task.readings.values():
                 yield from ((place, cell) for cell in cells if isinstance(cell, str))
 
-    def means(self, mark: DecimalMark) -> dict[str, list[float]]:
+    def means(self, mark: DecimalMark) -> dict[str, tuple[float, ...]]:
         """Return each task's score on each metric, averaged over its repeats."""
         means = {}
         for task_id, task in self.tasks.items():
@@ -122,7 +123,10 @@ class Tally:
                 [self._number(cell, position, place, mark) for position, cell in enumerate(cells)]
                 for place, cells in task.readings.values()
             ]
-            means[task_id] = [_mean(scores) for scores in zip(*repeats, strict=True)]
+            if len(repeats) == 1:
+                means[task_id] = tuple(repeats[0])
+            else:
+                means[task_id] = tuple(map(_mean, zip(*repeats, strict=True)))
         return means
 
     def picker_of(self, metric: str) -> Picker:
@@ -200,7 +204,7 @@ def pick_labels(pickers: dict[str, Picker], row: Row) -> dict[str, str]:
     }
 
 
-def check_same_labels(task_id: str, task: Task, labels: dict[str, str], place: str) -> None:
+def check_same_labels(task_id: str, task: Task, labels: Mapping[str, str], place: str) -> None:
     """Refuse a row that puts a task in another group or slice than its first row did."""
     for name, label in labels.items():
         if label != task.labels[name]:
