@@ -77,11 +77,26 @@ class ReceiptChecker:
 
 def _start_pool(workers: int) -> "ProcessPoolExecutor":
     import multiprocessing
-    import signal
     from concurrent.futures import ProcessPoolExecutor
 
     context = multiprocessing.get_context("spawn")  # Forking is unsafe in a program with threads.
-    return ProcessPoolExecutor(workers, context, signal.signal, (signal.SIGINT, signal.SIG_IGN))
+    return ProcessPoolExecutor(workers, context, _prepare_worker)
+
+
+def _prepare_worker() -> None:
+    """Leave Ctrl-C to the parent, and exit when the parent does, even if it is killed."""
+    import multiprocessing
+    import os
+    import signal
+    import threading
+
+    def exit_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=exit_with_parent, daemon=True).start()
 
 
 def _problems(claims: list[Claim]) -> list[Problem]:
