@@ -9,6 +9,8 @@ import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -56,11 +58,25 @@ def _mark(text: str) -> None:
 
 
 def _bracket(call: Call) -> Any:
-    _mark("disk=in")
+    with _marked("in", "out"):
+        result = call.run()
+    return _bracket_lock(result) if call.name == "lock" else result
+
+
+@contextmanager
+def _bracket_lock(lock: AbstractContextManager[None]) -> Iterator[None]:
+    """Count taking and freeing the lock as calls to the Disk, but not what is done between."""
+    with _marked("in", "out"), lock, _marked("out", "in"):
+        yield
+
+
+@contextmanager
+def _marked(before: str, after: str) -> Iterator[None]:
+    _mark(f"disk={before}")
     try:
-        return call.run()
+        yield
     finally:
-        _mark("disk=out")
+        _mark(f"disk={after}")
 
 
 def _run_traced(folder: Path, bug: str) -> None:

@@ -35,6 +35,7 @@ def test_on_linux_every_sync_reaches_the_kernel(project, monkeypatch):
 
 def test_on_macos_every_sync_reaches_the_medium_or_fails(tmp_path, monkeypatch):
     commands = []
+    monkeypatch.setattr("sys.platform", "darwin")
     monkeypatch.setattr(fcntl, "fcntl", lambda _, command: commands.append(command))
     monkeypatch.delattr(os, "fsync")
     world = World(MacDisk(), tmp_path).create()

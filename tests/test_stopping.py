@@ -3,6 +3,7 @@
 import json
 import signal
 import subprocess
+import sys
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -106,3 +107,52 @@ def test_an_mcp_evaluation_that_is_stopped_leaves_no_scorer(one_task, ending):
             assert server.wait(30) == 0
         assert "Traceback" not in server.stderr.read()
     assert not one_task.flywheel.receipts()
+
+
+def test_an_mcp_promotion_that_is_cancelled_while_it_waits_commits_nothing(project):
+    arguments, folder = {"receipt_id": project.submit(), "confirm": True}, project.layout.folder
+    with running(*COMMAND, "mcp") as (server, watched):
+        watched.append(psutil.Process(server.pid))
+        greet(server)
+        with project.disk.lock(folder, 0):
+            send(server, "tools/call", 2, name="promote", arguments=arguments)
+            send(server, "tools/call", 4, name="status", arguments={})
+            assert json.loads(server.stdout.readline())["id"] == 4
+            time.sleep(0.5)  # The promotion is now waiting.
+            send(server, "notifications/cancelled", requestId=2)
+            send(server, "tools/call", 3, name="status", arguments={})
+            assert json.loads(server.stdout.readline())["id"] == 3
+        time.sleep(0.5)  # One that still waited would now commit.
+        server.stdin.close()
+        assert server.wait(30) == 0
+    assert project.flywheel.status().state.serving_epoch == 0
+
+
+# An audit that is slow enough to be caught with its workers.
+STALLED_AUDIT = """
+import time
+from ruflo_flywheel.audit import receipts
+from ruflo_flywheel.cli.main import main
+
+def stall(checker):
+    checker._collect(keep=0)
+    print("stalled", flush=True)
+    time.sleep(600)
+
+receipts._BATCH_RECEIPTS = 1
+receipts.ReceiptChecker.finish = stall
+main()
+"""
+
+
+@pytest.mark.parametrize(("name", "code"), [("SIGTERM", 143), ("SIGKILL", -9)])
+def test_a_signal_to_audit_leaves_no_worker(project, name, code):
+    project.advance(1)
+    with running(sys.executable, "-c", STALLED_AUDIT, "audit", "--workers", "2") as (
+        audit,
+        workers,
+    ):
+        assert audit.stdout.readline() == "stalled\n"
+        workers += psutil.Process(audit.pid).children(recursive=True)
+        audit.send_signal(getattr(signal, name))
+        assert audit.wait(60) == code

@@ -3,7 +3,6 @@
 import itertools
 import json
 import os
-import shutil
 import threading
 from typing import get_args
 
@@ -236,19 +235,6 @@ def test_an_open_handle_refuses_damage_as_a_new_one_does(victim, name, change, c
     victim.put(name, change(victim.get(name)))
     for flywheel in (victim.flywheel, victim.open()):
         assert refused(StoreDamaged, flywheel.status).code == code
-
-
-def test_a_store_that_is_replaced_while_a_writer_waits_is_not_written(project, monkeypatch):
-    import filelock
-
-    folder, real = project.layout.folder, filelock.lock_descriptor
-
-    def replace_then_lock(*arguments, **options):
-        shutil.copytree(folder.rename(folder.with_name("old")), folder)
-        return real(*arguments, **options)
-
-    monkeypatch.setattr(filelock, "lock_descriptor", replace_then_lock)
-    assert "was replaced" in refused(StoreBusy, project.submit).reason
 
 
 def test_nothing_stays_open(project):

@@ -13,7 +13,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from .lock import exclusive
+from .lock import Claim
+from .lock_waiting import WritersLock
 
 T = TypeVar("T")
 
@@ -120,8 +121,13 @@ class Disk:
             os.close(descriptor)
 
     def lock(self, folder: Path, timeout_s: float) -> AbstractContextManager[None]:
-        """The folder itself is locked, so there is no lock file for anyone to delete."""
-        return exclusive(folder, os.O_RDONLY, timeout_s)
+        """Keep every other writer out of a store's folder, for a `with` block."""
+
+        def share(lock_file: Path) -> None:
+            found = os.stat(folder)
+            self._grant(lock_file, Access(found.st_mode & 0o664, found.st_uid, found.st_gid))
+
+        return WritersLock(Claim(folder, share, lock_folder=True), folder, timeout_s)
 
     def _flush(self, descriptor: int) -> None:
         os.fsync(descriptor)
@@ -168,8 +174,8 @@ class WindowsDisk(Disk):
         """Nothing can be done: the rename is as durable as the file system makes it."""
 
     def lock(self, folder: Path, timeout_s: float) -> AbstractContextManager[None]:
-        """A lock file is safe here, because an open file cannot be deleted."""
-        return exclusive(folder / "lock", os.O_RDWR | os.O_CREAT, timeout_s)
+        """Lock a file alone. That is safe here, because an open file cannot be deleted."""
+        return WritersLock(Claim(folder, lambda _: None, lock_folder=False), folder, timeout_s)
 
     def _grant(self, path: Path, access: Access) -> None:
         os.chmod(path, access.mode)
