@@ -22,9 +22,11 @@ from ..receipts.measurements import SCORE, Needs
 from ..receipts.parse import check_workload
 from ..receipts.policy import DECIMAL_PATHS, Policy, encode_policy, names_policy
 from ..receipts.verify import RECEIPT_DOMAIN, receipt_id_of
+from .cells import to_task_id
 from .scorers.kept import KeptScores
 from .scorers.options import ScorerOptions, check_scorer_options
-from .scores import PairedScore, check_scores, check_tasks, to_task_id
+from .scores import PairedScore, check_scores
+from .tasks import check_tasks
 
 HELD_OUT_GATE = "held_out_improves"
 _DEFAULT_SETTINGS = Settings(
@@ -112,7 +114,7 @@ def _check_options(given: EvaluationInput) -> None:
         ),
         (
             not any(isinstance(rows, str | PathLike) for rows in (given.scores, given.tasks)),
-            "Give a file of scores as read_scores(path), and one of tasks as read_tasks(path).",
+            "Give a file of scores as ScoreTable(path), and one of tasks as read_tasks(path).",
         ),
         (HELD_OUT_GATE not in given.gates, f"The gate {HELD_OUT_GATE} is computed, not given."),
         (

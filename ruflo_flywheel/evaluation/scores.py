@@ -12,27 +12,14 @@ from .. import limits
 from ..common.values import Json
 from ..errors import BadInput
 from ..receipts.measurements import SCORE, Needs, TaskScores
-from .cells import DecimalMark, find_decimal_mark, to_label, to_score, to_task_id
+from .cells import DecimalMark, find_decimal_mark, to_label
 from .columns import Column, Picker
 from .layout import ScoreSource, ScoreTable, require
 from .readers import name_source, open_table
 from .summaries import refuse_summaries
 from .tables import Row, Variant, Wanted, no_tasks
 from .tally import Arm, Tally, Task, check_same_labels, score_columns, task_column
-from .tasks import check_tasks, read_tasks
 from .variants import Variants
-
-__all__ = [
-    "PairedScore",
-    "ScoreTable",
-    "check_scores",
-    "check_tasks",
-    "gather_scores",
-    "read_scores",
-    "read_tasks",
-    "to_score",
-    "to_task_id",
-]
 
 _VARIANT = Column((), ["variant"], "--variant-column")
 

@@ -14,7 +14,7 @@ from ..common.values import JsonObject
 from ..core.terms import failed
 from ..evaluation.evaluate import EvaluationInput
 from ..evaluation.scorers.options import ScorerOptions, check_scorer_options
-from ..evaluation.scores import read_tasks
+from ..evaluation.tasks import read_tasks
 from ..flywheel import Flywheel
 from ..inputs.keys import read_public_keys, read_signing_key
 from ..operations.answers import refusal
