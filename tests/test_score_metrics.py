@@ -166,7 +166,20 @@ def test_a_missing_value_in_a_frame_is_refused_and_tasks_come_from_one():
     assert read_tasks(gaps)["b"] == {"id": "b", "baseline": None, "candidate": 1}
 
 
-ODD = [7, 1.5, b"x", object(), [None], {"a": 1}, {1: 2}, "a\0b", True, [[1, 2, 3]], [{1: 2}]]
+ODD = [
+    7,
+    1.5,
+    b"x",
+    object(),
+    [None],
+    {"a": 1},
+    {1: 2},
+    "a\0b",
+    "\ud800",
+    True,
+    [[1, 2, 3]],
+    [{1: 2}],
+]
 
 
 @pytest.mark.parametrize("argument", ScoreTable.__dataclass_fields__)

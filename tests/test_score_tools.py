@@ -395,3 +395,9 @@ def test_a_damaged_file_gives_every_task_or_is_refused(files, where, removed, in
     except BadInput:
         return
     assert count == 16 or first.endswith(".csv")  # Nothing shows that a CSV has lost a whole row.
+
+
+def test_a_row_of_inspects_frame_without_an_id_is_refused():
+    rows = list(csv.DictReader(text("inspect/epochs3.csv").splitlines(True)))
+    del rows[1]["id"], rows[1]["epoch"]
+    assert "line 2 has no task ID" in why("inspect/base.eval", as_lines(rows))

@@ -111,10 +111,10 @@ def read_frame_rows(rows: Iterable[Row]) -> Iterator[Row]:
                 scores |= _scores(name.removeprefix("score_"), value)
         labels = [cells[name] for name in ("log", "eval_id", "model") if name in cells]
         sample = Sample(
-            cells["id"],
+            cells.get("id"),
             list(scores),
             Variant(tuple(map(str, labels))),
-            cells["epoch"],
+            cells.get("epoch"),
             _failure(cells.get("error"), scores),
         )
         graded = {f"score_{name}": score for name, score in scores.items()}

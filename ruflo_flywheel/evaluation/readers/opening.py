@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -14,6 +15,9 @@ from ...errors import BadInput
 from ...inputs.files import FilePath, name_of
 
 T = TypeVar("T")
+
+# A NUL, or half of a surrogate pair that stands for no byte.
+_NOT_IN_A_PATH = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
 
 
 class Source:
@@ -72,8 +76,8 @@ class Source:
 @contextmanager
 def open_source(path: FilePath, byte_limit: int) -> Iterator[Source]:
     """Open a file, or standard input for `-`."""
-    name = name_of(path)
-    if "\0" in str(name):
+    name = os.fsdecode(name_of(path))
+    if _NOT_IN_A_PATH.search(name):
         raise BadInput("unreadable_file", f"{name!r:.300} is not a path. Check it.")
     try:
         with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
