@@ -6,38 +6,51 @@ ruflo refuses to write its own store when its lock file is a symbolic link.
 from pathlib import Path
 
 from ..errors import BadInput
-from ..storage.disk import Disk
-from ..storage.durable import ensure_folder, sync_name
+from ..storage.disk import Access, Disk
+from ..storage.durable import ensure_folder, replace_file, sync_name
 from ..storage.host import Host
 from ..storage.layout import FOLDER_BITS, Layout
 
-_LINK_TARGET = "fenced-by-ruflo-flywheel"
+_NOTICE = b"ruflo-flywheel keeps this project's history. The link here stops ruflo keeping one.\n"
 _RUFLO_LOCK_LIFE_MS = 60_000  # After this, ruflo itself takes a lock's holder for dead.
 
 
 class RufloPaths:
+    """Where ruflo keeps its own store in a project."""
+
     def __init__(self, root: Path) -> None:
         self.folder = root / ".claude-flow" / "flywheel-v1"
         self.state = self.folder / "transaction-state.json"
         self.lock = self.folder / "transaction-state.lock"
         self.receipts = self.folder / "receipts"
+        # What the fence links to. Tools that copy a project by following links need a target.
+        self.notice = self.folder / "fenced-by-ruflo-flywheel"
 
     def receipt_files(self, disk: Disk) -> list[Path]:
+        """List the files of ruflo's receipts."""
         names = disk.names(self.receipts) if disk.info(self.receipts) else []
         return [self.receipts / name for name in names if name.endswith(".json")]
 
 
 def is_fenced(disk: Disk, root: Path) -> bool:
+    """Say whether ruflo would refuse to write its own store in `root`."""
     return disk.is_link(RufloPaths(root).lock)
 
 
 def ruflo_is_writing(host: Host, root: Path) -> bool:
-    lock = host.disk.info(RufloPaths(root).lock)
-    return lock is not None and host.clock() - lock.modified_ms < _RUFLO_LOCK_LIFE_MS
+    """Say whether a live ruflo holds its lock. The fence, or a copy of it, is no such lock."""
+    path = RufloPaths(root).lock
+    lock = host.disk.info(path)
+    if lock is None or host.clock() - lock.modified_ms >= _RUFLO_LOCK_LIFE_MS:
+        return False
+    try:
+        return host.disk.read(path, 0, len(_NOTICE)) != _NOTICE
+    except FileNotFoundError:
+        return False
 
 
 def raise_fence(host: Host, layout: Layout) -> bool:
-    """Returns whether the fence stands. Some systems let only administrators make links."""
+    """Put up the fence, and say whether it stands. Some systems let only administrators link."""
     disk, paths = host.disk, RufloPaths(layout.root)
     try:
         if not disk.is_link(paths.lock):
@@ -45,9 +58,12 @@ def raise_fence(host: Host, layout: Layout) -> bool:
                 return False
             root = disk.info(layout.root)
             ensure_folder(disk, paths.folder, root.access.masked(FOLDER_BITS) if root else None)
+        if disk.info(paths.notice) is None:
+            replace_file(disk, paths.notice, [_NOTICE], Access(0o644))
+        if not disk.is_link(paths.lock):
             if disk.info(paths.lock):
                 disk.unlink(paths.lock)
-            disk.link(paths.lock, _LINK_TARGET)
+            disk.link(paths.lock, paths.notice.name)
         sync_name(disk, paths.lock)
     except OSError:
         return False
@@ -55,11 +71,13 @@ def raise_fence(host: Host, layout: Layout) -> bool:
 
 
 def has_ruflo_store(disk: Disk, root: Path) -> bool:
+    """Say whether ruflo has a state or any receipt in `root`."""
     paths = RufloPaths(root)
     return bool(disk.info(paths.state) or paths.receipt_files(disk))
 
 
 def require_no_ruflo_store(disk: Disk, root: Path) -> None:
+    """Raise BadInput if a new store in `root` would leave a history of ruflo's behind."""
     if has_ruflo_store(disk, root):
         raise BadInput(
             "ruflo_store_exists",
