@@ -159,6 +159,22 @@ def _backup(world: World) -> Operation:
     return lambda w: w.flywheel.backup(w.base / "backup")
 
 
+def _export(world: World) -> Operation:
+    """Whoever is told that an export is done must find all of it, after a repeat too."""
+    _serving(world)
+    folder = "/exported/.claude-flow"
+    wanted = f"{folder}/flywheel-v1/transaction-state.json", f"{folder}/harness-active-policy.json"
+
+    def export(w: World) -> object:
+        result = w.flywheel.export_ruflo(w.base / "exported")
+        receipts = [n for n in w.image() if n.startswith(f"{folder}/flywheel-v1/receipts/")]
+        is_whole = all(map(w.get, wanted)) and len(receipts) == 2
+        require(is_whole, "an export that was reported as done is not whole")
+        return result
+
+    return export
+
+
 def _repair(**how: Any) -> Workload:
     """The damage is in the second transaction, and the backup stops before the last."""
 
@@ -200,6 +216,7 @@ WORKLOADS = {
     "trust": _order(lambda w, _: w.flywheel.trust_key(key("other").key_id, **ORDER)),
     "distrust": _order(lambda w, _: w.flywheel.distrust_key(key("signer").key_id, **ORDER)),
     "rotate": _order(lambda w, _: w.open().rotate_ledger_key(new_key=w.base / "new.pem", **ORDER)),
+    "export": Workload(_export, pure=True, untouched="/project/.claude-flow/"),
     "backup": Workload(_backup, subject="backup", untouched="/project/"),
     "repair-from-backup": _repair(),
     "repair-accept-loss": _repair(accept_loss=True),

@@ -16,22 +16,45 @@ from ..core.replay import EMPTY
 from ..core.state import State
 from ..errors import BadInput
 from ..receipts.policy import encode_fractions
-from ..storage.disk import Access
-from ..storage.durable import ensure_folder, new_folder, replace_file
+from ..storage.disk import Access, Disk
+from ..storage.durable import ensure_folder, new_folder, replace_file, sync_name
 from ..storage.layout import FILE_BITS, Layout
 from ..storage.pointer import pointer_for
 from ..storage.store import Store
-from ..storage.survey import Survey
 from .fence import RufloPaths
 from .model import RufloState
 
 
 def export_store(store: Store, target: Layout) -> State:
-    host, disk, paths = store.host, store.host.disk, RufloPaths(target.root)
-    for taken in filter(disk.info, (paths.folder, target.folder, target.pointer)):
-        raise BadInput("store_exists", f"{taken} exists. Choose an empty folder.")
-    ledger = store.read(lambda found: _Ledger(store, found))
-    history, access = ledger.history, Access(store.layout.access(disk).mode)
+    """Write ruflo's store and pointer into `target`. A repeat finishes what an error cut short."""
+    disk, paths = store.host.disk, RufloPaths(target.root)
+    ledger = store.read(lambda survey: RufloLedger(store, survey.state.length))
+    if _holds_export(disk, paths, ledger):
+        sync_name(disk, paths.folder)
+    else:
+        for taken in filter(disk.info, (paths.folder, target.folder, target.pointer)):
+            raise BadInput("store_exists", f"{taken} exists. Choose an empty folder.")
+        write_ruflo_store(store, ledger, paths)
+    pointer = pointer_for(ledger.history.state, store.host.clock())
+    if disk.info(target.pointer):
+        sync_name(disk, target.pointer)
+    elif pointer:
+        # Writable, because ruflo rewrites it in place.
+        access = Access(store.layout.access(disk).mode & FILE_BITS)
+        replace_file(disk, target.pointer, [canonical(pointer) + b"\n"], access)
+    return ledger.history.state
+
+
+def _holds_export(disk: Disk, paths: RufloPaths, ledger: "RufloLedger") -> bool:
+    """Say whether ruflo's folder is already the one that `write_ruflo_store` would write."""
+    path, expected = paths.state, canonical(ledger.ruflo_state()) + b"\n"
+    return disk.info(path) is not None and disk.read(path, 0, len(expected) + 1) == expected
+
+
+def write_ruflo_store(store: Store, ledger: "RufloLedger", paths: RufloPaths) -> None:
+    """Write ruflo's folder, whole or not at all."""
+    host, disk = store.host, store.host.disk
+    access = Access(store.layout.access(disk).mode)
     ensure_folder(disk, paths.folder.parent)
 
     def write(path: Path, data: bytes) -> None:
@@ -39,32 +62,29 @@ def export_store(store: Store, target: Layout) -> State:
 
     with new_folder(disk, paths.folder, access, host.new_id(host.clock())) as folder:
         disk.make_folder(folder / paths.receipts.name, access)
-        for receipt_id in history.state.receipts.changes():
+        for receipt_id in ledger.history.state.receipts.changes():
             name = f"{receipt_id.removeprefix('sha256:')}.json"
             write(folder / paths.receipts.name / name, ledger.receipt(receipt_id))
         write(folder / paths.state.name, canonical(ledger.ruflo_state()))
-        if pointer := pointer_for(history.state, host.clock()):
-            # Writable, because ruflo rewrites it in place.
-            write(target.pointer, canonical(pointer))
-    return history.state
 
 
-class _Ledger:
-    """What ruflo keeps and we do not index, gathered in one replay."""
+class RufloLedger:
+    """What ruflo keeps and we do not index, gathered in one replay of `length` bytes of journal."""
 
-    def __init__(self, store: Store, found: Survey) -> None:
+    def __init__(self, store: Store, length: int) -> None:
         self._commits: list[LedgerCommit] = []
         self._signers: dict[str, str | None] = {}
         self._tests: dict[str, int] = {}
         self._resets: list[JsonObject] = []
+        self._since_reset: set[str] = set()  # Only these receipts can still be pending.
         state = EMPTY
-        for transaction, after in store.journal.replay(EMPTY, found.state.length):
+        for transaction, after in store.journal.replay(EMPTY, length):
             self._observe(state, transaction)
             state = after
         self.history = JournalHistory(state, store.journal.transaction_at)
 
     def receipt(self, receipt_id: str) -> bytes:
-        """ruflo keeps one copy: the one that was promoted, or else the best signed."""
+        """Return the one copy that ruflo keeps: the one promoted, or else the best signed."""
         used, trusted = self._signers.get(receipt_id), self.history.state.trust.trusted_keys
         best = max(
             self.history.copies(receipt_id),
@@ -73,6 +93,7 @@ class _Ledger:
         return bytes(best.receipt)
 
     def ruflo_state(self) -> RufloState:
+        """Build ruflo's `transaction-state.json`."""
         state, active = self.history.state, self.history.state.active
         # ruflo adopts its settings only when it has no champion, and then all at once.
         adopted = None not in msgspec.structs.astuple(active.settings)
@@ -100,7 +121,7 @@ class _Ledger:
         )
 
     def _signed_policy(self) -> JsonObject | None:
-        """The champion, in the form that its ID names."""
+        """Return the champion in the form that its ID names."""
         params, champion_ref = (
             self.history.state.params,
             self.history.state.active.active_champion_ref,
@@ -120,7 +141,7 @@ class _Ledger:
         elif isinstance(request, r.Import) and isinstance(request.item, r.ImportedState):
             self._resets += request.item.earlier_resets
         elif isinstance(request, r.EvidenceReset):
-            states = map(before.receipt_state, before.receipts.changes())
+            states = map(before.receipt_state, self._since_reset)
             self._resets.append(
                 {
                     "epoch": before.evidence.number,
@@ -132,9 +153,11 @@ class _Ledger:
                     ),
                 }
             )
-            self._tests = {}
+            self._tests, self._since_reset = {}, set()
         for step in transaction.steps:
-            if isinstance(step, s.RecordCommit):
+            if isinstance(step, s.AddReceipt):
+                self._since_reset.add(step.receipt_id)
+            elif isinstance(step, s.RecordCommit):
                 self._commits.append(step.commit)
             elif isinstance(step, s.SpendTest | s.ConsumeReceipt) and step.test_index:
                 self._tests[step.receipt_id] = step.test_index
