@@ -226,7 +226,7 @@ def test_what_we_know_of_ruflos_policy_is_what_ruflo_says(stack):
     envelope, defaults = execute(stack.node, "--input-type=module", "-e", script).json
     bounds = {name: (b["min"], b["max"]) for name, b in envelope["numericBounds"].items()}
     assert (bounds, defaults) == (retrieval.BOUNDS, retrieval.DEFAULTS)
-    assert envelope["ref"] == retrieval.SAFETY_ENVELOPE
+    assert envelope["ref"] == retrieval.SETTINGS.safety_envelope_ref
 
 
 @pytest.mark.parametrize("options", [[], ["--lock-timeout", "1"]], ids=["quick start", "parsed"])

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 
 import msgspec
 import pytest
@@ -51,7 +52,12 @@ def test_an_import_keeps_everything_and_can_be_repeated(tmp_path, release):
     assert states == theirs["receiptStates"]
     assert status.evidence.tests_spent == len(theirs.get("sequentialTests", {}))
     assert read_served_policy(world.root).params["alpha"] == float(theirs["activePolicy"]["alpha"])
-    assert (status.fenced, status.pointer, files_in(paths.folder)) == (True, "current", before)
+    assert (status.fenced, status.pointer) == (True, "current")
+    after = files_in(paths.folder)
+    assert (
+        after.keys() - before.keys() == {paths.lock, paths.notice}
+        and before.items() < after.items()
+    )
     assert take_over(world).status() == status
     other = [key("other").key_id]
     assert "keys trust" in refused(BadInput, Flywheel.import_ruflo, world.root, trust=other).reason
@@ -101,28 +107,91 @@ def edit_state(change):
     return damage
 
 
-def edit_receipt(paths):
-    path = next(paths.receipts.iterdir())
+def receipt_file(paths, *, promoted):
+    """The file of the last promoted receipt, or of one that was never promoted."""
+    state = json.loads(paths.state.read_bytes())
+    others = (key for key, s in state["receiptStates"].items() if s["status"] != "consumed")
+    receipt_id = state["commits"][-1]["receiptId"] if promoted else next(others)
+    return paths.receipts / f"{receipt_id.removeprefix('sha256:')}.json"
+
+
+def edit_receipt(paths, *, promoted=True):
+    path = receipt_file(paths, promoted=promoted)
     path.write_text(path.read_text().replace('"corpusVersion":"', '"corpusVersion":"x'))
+
+
+def lose_the_champions_policy(paths):
+    receipt_file(paths, promoted=True).unlink()
+    edit_state(lambda s: s["activePolicy"].update(alpha="9"))(paths)
 
 
 DAMAGE = {
     "cut": lambda paths: paths.state.write_bytes(paths.state.read_bytes()[:-40]),
     "emptied": lambda paths: paths.state.write_bytes(b""),
     "deleted": lambda paths: paths.state.unlink(),
-    "a receipt deleted": lambda paths: next(paths.receipts.iterdir()).unlink(),
-    "a receipt edited": edit_receipt,
+    "a promoted receipt edited": edit_receipt,
     "a commit dropped": edit_state(lambda s: s["commits"].pop()),
     "a commit edited": edit_state(lambda s: s["commits"][1].update(promotedAt=1)),
-    "another policy": edit_state(lambda s: s["activePolicy"].update(alpha="9")),
     "another champion": edit_state(lambda s: s.update(activeChampionRef=OTHER_ID)),
-    "a receipt revived": edit_state(
-        lambda s: s["receiptStates"][s["commits"][0]["receiptId"]].update(status="evaluated")
+    "no true copy of the champion's policy": lose_the_champions_policy,
+}
+# Each leaves a ledger that ruflo verifies. The number is how many of five receipts can be kept.
+BLEMISHES = {
+    "a pending receipt edited": (lambda paths: edit_receipt(paths, promoted=False), 5),
+    "a pending receipt cut": (lambda p: receipt_file(p, promoted=False).write_text('{"pay'), 4),
+    "a list for a receipt": (lambda p: receipt_file(p, promoted=False).write_text("[]"), 4),
+    "a promoted receipt deleted": (lambda p: receipt_file(p, promoted=True).unlink(), 4),
+    "every receipt deleted": (lambda paths: shutil.rmtree(paths.receipts), 0),
+    "a stray file": (lambda paths: (paths.receipts / "notes.json").write_text("{}"), 5),
+    "a newer release's field": (edit_state(lambda s: s.update(novelty=1)), 5),
+    "another policy": (edit_state(lambda s: s["activePolicy"].update(alpha="9")), 5),
+    "a receipt revived": (
+        edit_state(
+            lambda s: s["receiptStates"][s["commits"][0]["receiptId"]].update(status="evaluated")
+        ),
+        5,
     ),
-    "a test forgotten": edit_state(
-        lambda s: s["sequentialTests"].pop(s["commits"][0]["receiptId"])
+    "a test forgotten": (
+        edit_state(lambda s: s["sequentialTests"].pop(s["commits"][0]["receiptId"])),
+        5,
     ),
 }
+
+
+@pytest.mark.parametrize("how", BLEMISHES)
+def test_a_store_whose_ledger_verifies_is_imported(tmp_path, how):
+    clean = take_over(ruflo_project(tmp_path / "clean")[0]).status()
+    world, paths = ruflo_project(tmp_path)
+    blemish, kept = BLEMISHES[how]
+    blemish(paths)
+    flywheel = take_over(world)
+    status = flywheel.status()
+    assert (status.params, status.evidence) == (clean.params, clean.evidence)
+    assert status.state.ledger_head == clean.state.ledger_head and flywheel.audit().valid
+    assert len([flywheel.show(r.receipt_id) for r in flywheel.receipts()]) == kept
+
+
+@needs_ruflo
+def test_whatever_ruflo_registered_and_we_would_refuse_is_kept_as_history(tmp_path, cli):
+    files = [
+        path
+        for path in (DATA / "receipts").glob("*.json")
+        if path.stem not in ("cases", "unreadable-expiry")
+    ]
+    receipts = {r["payload"]["receiptId"]: r for r in (json.loads(p.read_bytes()) for p in files)}
+    ruflo(*(["registerFlywheelReceipt", tmp_path, receipt] for receipt in receipts.values()))
+    assert cli("import-ruflo").code == 0
+    flywheel = Flywheel.open(tmp_path)
+    assert {r.receipt_id for r in flywheel.receipts()} == set(receipts)
+    codes = [flywheel.promote_flywheel_candidate(key, dry_run=True).code for key in receipts]
+    report = flywheel.audit()
+    assert report.valid and codes.count("historic_receipt") == report.coverage.historic_receipts > 3
+
+
+def test_the_import_says_what_it_left_out(tmp_path, cli):
+    world, paths = ruflo_project(tmp_path)
+    receipt_file(paths, promoted=False).write_text("")
+    assert "1 receipt could not be read" in cli("import-ruflo", "--project-root", world.root).out
 
 
 @pytest.mark.parametrize("how", DAMAGE)
@@ -166,7 +235,9 @@ def test_an_export_never_overwrites_a_store(project):
     shutil.copytree(project.layout.pointer.parent, "../served/.claude-flow", symlinks=True)
     shutil.rmtree("../served/.claude-flow/flywheel-v1")
     assert "harness-active" in refused(BadInput, project.flywheel.export_ruflo, "../served").reason
-    assert project.flywheel.export_ruflo(project.base / "out").success
+    for _ in range(2):
+        assert project.flywheel.export_ruflo(project.base / "out").success
+    project.submit()
     for folder in (project.root, project.base / "out"):
         refused(BadInput, project.flywheel.export_ruflo, folder)
 
@@ -211,3 +282,36 @@ def test_a_store_with_no_commits_imports_with_its_champion_and_closed_receipts()
         0,
         world.flywheel.status().served.champion_ref,
     )
+
+
+def test_each_exported_reset_lists_the_receipts_that_it_expired(world):
+    expired = []
+    for number in (1, 2, 3):
+        expired.append([world.submit(number)])
+        world.flywheel.revoke(world.submit(10 + number), **ORDER)
+        world.flywheel.reset_evidence(**ORDER)
+    world.flywheel.export_ruflo("/out")
+    state = json.loads(world.get("/out/.claude-flow/flywheel-v1/transaction-state.json"))
+    assert [reset["expiredReceipts"] for reset in state["sequentialResets"]] == expired
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [
+        lambda source, target: shutil.copytree(source, target),
+        lambda source, target: subprocess.run(["cp", "-rL", source, target], check=True),
+        lambda source, target: subprocess.run(
+            f"mkdir {target} && tar -chf all.tar -C {source} . && tar -xf all.tar -C {target}",
+            shell=True,
+            check=True,
+            cwd=target.parent,
+        ),
+    ],
+    ids=["copytree", "cp -rL", "tar -h"],
+)
+def test_a_project_can_be_copied_by_following_links(project, copy):
+    RufloPaths(project.root).notice.unlink()  # As release 1.0 left the fence.
+    project.flywheel.recover_promotion_state()
+    copy(project.root, project.base / "copy")
+    assert not project.open("copy").status().fenced
+    assert project.open("copy").recover_promotion_state().fenced

@@ -108,7 +108,8 @@ def _problem(claim: Claim) -> str | None:
     try:
         if claim.historic:
             receipt = msgspec.json.decode(claim.data)
-            signer = check_historic(claim.data, signed=claim.signer is not None)
+            # An import names no signer for a receipt that ruflo held and that did not verify.
+            signer = check_historic(claim.data, signed=True) if claim.signer else None
             receipt_id, payload, data = receipt["payload"]["receiptId"], None, canonical(receipt)
         else:
             receipt, data = parse_receipt(claim.data, "the receipt", limited=False)

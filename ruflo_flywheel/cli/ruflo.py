@@ -7,10 +7,13 @@ from pathlib import Path
 
 import click
 
+from ..common.text import counted
 from ..errors import BadInput
 from ..flywheel import Flywheel
+from ..ruflo.fence import RufloPaths
 from ..ruflo.launch import become, hook_settings
 from ..storage.durable import reporting
+from ..storage.host import SYSTEM
 from ..storage.keyring import LEDGER_KEY_VARIABLE
 from . import frame
 from .frame import PLACE, Call, Reply, command, outcome
@@ -22,7 +25,20 @@ from .output import say
 @frame.trust_option
 def import_ruflo(call: Call, trust: tuple[str, ...]) -> Reply:
     """Make a store from ruflo's own, and fence that one. Repeating this is safe."""
-    return describe_new_store(Flywheel.import_ruflo(call.here, trust=trust, **call.handle_options))
+    flywheel = Flywheel.import_ruflo(call.here, trust=trust, **call.handle_options)
+    reply = describe_new_store(flywheel)
+    return reply._replace(lines=[*reply.lines, *left_out_note(flywheel)])
+
+
+def left_out_note(flywheel: Flywheel) -> list[str]:
+    """Say which of ruflo's receipt files an import could not keep, if any."""
+    with reporting(flywheel.project_root, writing=False):
+        files = RufloPaths(flywheel.project_root).receipt_files(SYSTEM.disk)
+    kept = {receipt.receipt_id for receipt in flywheel.receipts()}
+    left_out = [file for file in files if f"sha256:{file.stem}" not in kept]
+    if not left_out:
+        return []
+    return [f"{counted(len(left_out), 'receipt')} could not be read, such as {left_out[0]}."]
 
 
 @command("export-ruflo", "export-ruflo ../for-ruflo")

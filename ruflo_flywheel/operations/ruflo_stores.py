@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from ..common.text import counted
+from ..common.values import JsonObject
 from ..core.records import Malformed
 from ..core.replay import EMPTY
 from ..core.requests import Genesis
@@ -19,8 +20,13 @@ from .new_store import create_store, require_elsewhere, require_no_store
 from .project import Project
 
 
-def import_ruflo(project: Project, trust: Iterable[KeySource]) -> None:
-    """Write a store with the history of ruflo's, unless that was done, and serve its champion."""
+def import_ruflo(
+    project: Project, trust: Iterable[KeySource], served: JsonObject | None = None
+) -> None:
+    """Write a store with the history of ruflo's, unless that was done, and serve its champion.
+
+    `served` becomes epoch 0 if ruflo never committed a policy.
+    """
     layout, host = project.layout, project.host
     trusted = read_public_keys(trust)
     with reporting(layout.root, writing=True):
@@ -32,8 +38,9 @@ def import_ruflo(project: Project, trust: Iterable[KeySource]) -> None:
             genesis = Genesis(
                 lineage_id, key.key_id, trusted_keys=trusted, imported_from=source.digest
             )
+            requests = source.requests(genesis, host, served)
             try:
-                create_store(layout, host, source.requests(genesis, host), lambda _: key)
+                create_store(layout, host, requests, lambda _: key)
             except Malformed as error:
                 raise source.damaged(error.problem) from None
     start_serving(project)

@@ -1,4 +1,9 @@
-"""Reading ruflo's store, which ruflo reads as empty whenever it cannot read it at all."""
+"""Reading ruflo's store, as the requests that rebuild it in a journal.
+
+The ledger of commits is the authority, as it is for ruflo's own check. Where the rest of the state
+disagrees with it, the ledger wins. Two things are refused although that check passes them: a state
+that cannot be read, which ruflo takes for an empty one, and a promoted receipt that is false.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -6,9 +11,10 @@ from typing import NamedTuple
 
 import msgspec
 from msgspec import Raw
+from msgspec.structs import replace
 
 from .. import limits
-from ..common.canonical import canonical, digest_id
+from ..common.canonical import canonical, content_id, digest_id
 from ..common.values import JsonObject, check_value, decode_text, parse_json
 from ..core import requests as r
 from ..core.history import settings_of, synopsis_of
@@ -21,20 +27,24 @@ from ..receipts.verify import admit_receipt, check_historic
 from ..storage.disk import Disk
 from ..storage.host import Host
 from ..storage.layout import Layout
+from . import retrieval
 from .fence import RufloPaths, has_ruflo_store, raise_fence, ruflo_is_writing
 from .model import RufloState
 
 _STATE_BYTES = 2**30
+_STATE_FIELDS = RufloState.__struct_encode_fields__
+# What reading a file as a receipt raises when it holds none.
+_UNUSABLE = (BadInput, Malformed, msgspec.DecodeError, LookupError, TypeError, AttributeError)
 
 
 class _Champion(NamedTuple):
-    ref: str
+    ref: str | None
     settings: Settings
     params: JsonObject | None
 
 
 class RufloStore:
-    """Its ledger is checked on opening, and each receipt as it is imported."""
+    """ruflo's store. Its ledger is checked on opening, and each receipt as it is imported."""
 
     def __init__(self, disk: Disk, root: Path) -> None:
         self._disk, self._root, self._paths = disk, root, RufloPaths(root)
@@ -47,15 +57,18 @@ class RufloStore:
         data = self._read(self._paths.state, _STATE_BYTES)
         self.digest = digest_id(data)
         try:
-            document = parse_json(decode_text(data, "it"), "it")
-            self._state = msgspec.convert(document, RufloState)
+            document = msgspec.convert(parse_json(decode_text(data, "it"), "it"), JsonObject)
+            known = {name: document[name] for name in _STATE_FIELDS if name in document}
+            self._state = msgspec.convert(known, RufloState)
             check_value([self._state.active_policy, self._state.sequential_resets], "it")
             self._check_ledger()
-            self._check_receipt_states()
         except (BadInput, msgspec.ValidationError, UnicodeEncodeError) as error:
             raise self.damaged(f"ruflo's state cannot be read ({error})") from None
 
-    def requests(self, genesis: r.Genesis, host: Host) -> Iterator[r.Request]:
+    def requests(
+        self, genesis: r.Genesis, host: Host, served: JsonObject | None = None
+    ) -> Iterator[r.Request]:
+        """Yield the whole import. `served` becomes epoch 0 if ruflo never committed a policy."""
         state = self._state
         yield genesis
         promoted: dict[str, _Champion] = {}
@@ -66,53 +79,65 @@ class RufloStore:
                     receipt.candidate_id, settings_of(receipt), served_params(receipt)
                 )
             yield r.Import(item)
-        params = None
-        if state.active_policy is not None:
-            params = restore_numbers(state.active_policy, state.active_policy_schema_version or "")
-        yield from map(r.Import, self._commits(promoted, params))
+        champion = self._active_champion(served)
+        yield from map(r.Import, self._commits(promoted, champion.params))
         evidence = EvidencePeriod(
             state.evidence_epoch,
-            len(state.sequential_tests),
+            max([len(state.sequential_tests), *state.sequential_tests.values()]),
             state.evidence_epoch_started_at or None,
         )
+        params = None if state.commits else champion.params
         yield r.Import(
             r.ImportedState(
-                state.active_champion_ref,
-                None if state.commits else params,
-                state.settings,
-                evidence,
-                state.sequential_resets,
+                champion.ref, params, champion.settings, evidence, state.sequential_resets
             )
         )
         self._stop_ruflo(host)
 
     def damaged(self, problem: str, path: Path | None = None) -> StoreDamaged:
+        """Build the error for a store that cannot be imported."""
         remedy = (
             "Nothing was imported. Restore the file from a backup; or, to start afresh, "
             f"move {self._paths.folder} aside and run `ruflo-flywheel init`."
         )
         return StoreDamaged("ruflo_store_damaged", path or self._paths.state, 0, problem, remedy)
 
+    def _active_champion(self, served: JsonObject | None) -> _Champion:
+        """Return the state's champion, with a policy only if its ID names that policy."""
+        state, ref = self._state, self._state.active_champion_ref
+        if state.active_policy is not None and names_policy(ref, state.active_policy):
+            params = restore_numbers(state.active_policy, state.active_policy_schema_version or "")
+            return _Champion(ref, state.settings, params)
+        if served is None or state.commits:
+            return _Champion(ref, state.settings, None)
+        if ref is None:
+            return _Champion(content_id(served), retrieval.SETTINGS, served)
+        # A refusal that spent a test has adopted its receipt's baseline, by ID alone.
+        named = (policy for policy in (served, retrieval.DEFAULTS) if names_policy(ref, policy))
+        return _Champion(ref, state.settings, next(named, None))
+
     def _commits(
         self, promoted: dict[str, _Champion], active_params: JsonObject | None
     ) -> Iterator[r.ImportedCommit]:
-        """Each keeps the settings that its champion had, since a rollback compares them."""
+        """Yield each commit with the settings of its champion, which a rollback compares."""
         state, known = self._state, dict[str, _Champion]()
         first = next(filter(None, (promoted.get(c.receipt_id) for c in state.commits)), None)
         for commit in state.commits:
             ref = commit.candidate_id
-            # A commit with no receipt is a rollback or a repair in a store that we exported.
+            # A commit with no receipt has lost it, or is a rollback in a store that we exported.
             champion = promoted.get(commit.receipt_id) or known.get(ref)
-            if champion is None:  # The champion from before the first promotion.
+            if champion is None:
                 params = active_params if ref == state.active_champion_ref else None
                 champion = _Champion(ref, first.settings if first else state.settings, params)
             if champion.ref != ref:
                 raise self.damaged(f"commit {commit.sequence} does not match its receipt")
+            if commit is state.commits[-1] and champion.params is None and state.active_policy:
+                raise self.damaged("activePolicy is not the champion's policy")
             known[ref] = champion
             yield r.ImportedCommit(commit, champion.settings, champion.params)
 
     def _stop_ruflo(self, host: Host) -> None:
-        """Last, so that a refused import leaves ruflo working; then see that it wrote nothing."""
+        """Fence ruflo, and see that it wrote nothing. This is last, so a refusal leaves it be."""
         if not ruflo_is_writing(host, self._root):
             raise_fence(host, Layout(self._root))
             if digest_id(self._read(self._paths.state, _STATE_BYTES)) == self.digest:
@@ -138,78 +163,77 @@ class RufloStore:
                 raise self.damaged(f"the hash chain breaks at commit {sequence}")
             head, epoch = head_after(commit), commit.serving_epoch
         champion = state.commits[-1].candidate_id if state.commits else state.active_champion_ref
-        if (head, epoch, champion) != (
-            state.ledger_head,
-            state.serving_epoch,
-            state.active_champion_ref,
-        ):
-            raise self.damaged(
-                "the ledger head, epoch or champion does not follow from the commits"
-            )
-        if state.active_policy is not None and not names_policy(champion, state.active_policy):
-            raise self.damaged("activePolicy is not the champion's policy")
+        if (head, champion) != (state.ledger_head, state.active_champion_ref):
+            raise self.damaged("the ledger head or the champion does not follow from the commits")
 
-    def _check_receipt_states(self) -> None:
-        state = self._state
-        by_receipt = {commit.receipt_id: commit for commit in state.commits}
-        for receipt_id, found in state.receipt_states.items():
-            commit = by_receipt.get(receipt_id)
-            expected = (commit.promoted_at, commit.transaction_id) if commit else (None, None)
-            if (
-                found.receipt_id != receipt_id
-                or (found.status == "consumed") != (commit is not None)
-                or (found.promoted_at, found.promotion_transaction_id) != expected
-            ):
-                raise self.damaged(f"the state of receipt {receipt_id} contradicts the commits")
-        champions = set()
-        for commit in state.commits:
-            champions.add(commit.baseline_ref)
-            if (
-                commit.receipt_id not in state.receipt_states
-                and commit.candidate_id not in champions
-            ):
-                raise self.damaged(f"commit {commit.sequence} has no receipt")
-        tests = state.sequential_tests
-        if sorted(tests.values()) != list(range(1, len(tests) + 1)):
-            raise self.damaged("sequentialTests has a gap or a repeat")
+    def _receipt_states(self, now_ms: int) -> list[ReceiptState]:
+        """List every receipt in the order registered, as consumed exactly if a commit names it."""
+        state, listed = self._state, list[ReceiptState]()
+        promoted = {commit.receipt_id for commit in state.commits}
+        files = [f"sha256:{path.stem}" for path in self._paths.receipt_files(self._disk)]
+        for receipt_id in dict.fromkeys([*state.receipt_states, *files]):
+            # ruflo will not promote a file that it has no state for, and neither will we.
+            stray = ReceiptState(receipt_id, "expired", now_ms, None, None)
+            known = replace(state.receipt_states.get(receipt_id, stray), receipt_id=receipt_id)
+            if receipt_id in promoted:
+                known = replace(known, status="consumed")
+            elif known.status == "consumed":
+                known = replace(known, status="expired")
+            listed.append(known)
+        return sorted(listed, key=lambda known: known.registered_at)
 
     def _receipts(self, now_ms: int) -> Iterator[r.ImportedReceipt]:
-        states = self._state.receipt_states
-        # ruflo will not promote a file that it has no state for, and neither will we.
-        strays = [f"sha256:{path.stem}" for path in self._paths.receipt_files(self._disk)]
-        listed = sorted(states.values(), key=lambda found: found.registered_at) + [
-            ReceiptState(stray, "expired", now_ms, None, None)
-            for stray in strays
-            if stray not in states
-        ]
-        for found in listed:
-            path = self._paths.receipts / f"{found.receipt_id.removeprefix('sha256:')}.json"
+        """Yield the receipts, less those whose files are missing or hold no receipt."""
+        for known in self._receipt_states(now_ms):
+            path = self._paths.receipts / f"{known.receipt_id.removeprefix('sha256:')}.json"
             try:
-                item = self._receipt(self._read(path, limits.INPUT_BYTES), found)
-                if synopsis_of(item).receipt_id != found.receipt_id:
-                    raise self.damaged("the file holds another receipt than its name says", path)
-            except InvalidReceipt as error:
-                raise self.damaged(f"the receipt's {error.field} {error.problem}", path) from None
-            except (BadInput, Malformed, msgspec.DecodeError, LookupError, TypeError) as error:
-                raise self.damaged(f"the receipt cannot be read ({error})", path) from None
+                data = self._disk.read(path, 0, limits.INPUT_BYTES + 1)
+                item = self._receipt(data, known)
+            except FileNotFoundError:
+                continue
+            except _UNUSABLE as error:
+                if known.status == "consumed":
+                    raise self._false_receipt(path, error) from None
+                continue
             yield item
 
-    def _receipt(self, data: bytes, found: ReceiptState) -> r.ImportedReceipt:
+    def _receipt(self, data: bytes, known: ReceiptState) -> r.ImportedReceipt:
+        """Keep a receipt that verifies today as it is, and any other as history."""
         try:
             _, signer, data = admit_receipt(data, "it")
             historic = False
         except InvalidReceipt:
             document = check_value(parse_json(decode_text(data, "it"), "it"), "it")
             data, historic = canonical(document), True
-            signed = "signature" in document or found.status == "consumed"
-            signer = check_historic(data, signed=signed)
-        test_index = self._state.sequential_tests.get(found.receipt_id, 0)
-        return r.ImportedReceipt(
-            found.receipt_id,
+            try:
+                signer = check_historic(data, signed=True)
+            except InvalidReceipt:
+                if known.status == "consumed":
+                    raise
+                signer = None  # Nobody vouches for it.
+        test_index = self._state.sequential_tests.get(known.receipt_id, 0)
+        item = r.ImportedReceipt(
+            known.receipt_id,
             signer,
             Raw(data),
             historic,
-            found.status,
-            found.registered_at,
+            known.status,
+            known.registered_at,
             test_index,
         )
+        synopsis = synopsis_of(item)
+        if synopsis.receipt_id != known.receipt_id:
+            raise Malformed("the file holds another receipt than its name says")
+        served_params(synopsis)  # Raises if `show` could not explain it later.
+        return item
+
+    def _false_receipt(self, path: Path, error: Exception) -> StoreDamaged:
+        if isinstance(error, InvalidReceipt):
+            problem = f"this promoted receipt's {error.field} {error.problem}"
+        else:
+            problem = f"this promoted receipt cannot be read ({error})"
+        remedy = (
+            "Nothing was imported. Restore the file from a backup; or move it away, "
+            "and its commit is imported without it."
+        )
+        return StoreDamaged("ruflo_store_damaged", path, 0, problem, remedy)

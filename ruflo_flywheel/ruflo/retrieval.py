@@ -1,10 +1,13 @@
 """ruflo's retrieval policy: its defaults, its bounds, and the settings that its receipts name."""
 
 from ..common.values import JsonObject
+from ..core.state import Settings
 
-GATE_VERSION = "ruflo.flywheel-gate/v1"
-POLICY_SCHEMA = "ruflo.retrieval-policy/v2"
-SAFETY_ENVELOPE = "sha256:03bde5d99cea086804aab7bb635f5d601dacea1c849e43df929c262d9cb29e3a"
+SETTINGS = Settings(
+    gate_version="ruflo.flywheel-gate/v1",
+    policy_schema_version="ruflo.retrieval-policy/v2",
+    safety_envelope_ref="sha256:03bde5d99cea086804aab7bb635f5d601dacea1c849e43df929c262d9cb29e3a",
+)
 
 DEFAULTS: JsonObject = {
     "alpha": 0.5,
