@@ -139,6 +139,8 @@ def test_a_column_added_to_dspys_file_is_not_taken_for_its_metric():
     frame = pd.read_csv(TOOLS / "dspy/cand.csv")
     assert means("dspy/base.csv", frame.assign(note="checked")) == (16, 0.25, 1)
     assert "has the scores ['exact', 'seconds']" in why("dspy/base.csv", frame.assign(seconds=3))
+    backwards = frame[frame.columns[::-1]]
+    assert "there is no 'taskId'" in why(backwards, backwards)
 
 
 def test_the_score_never_stands_in_for_another_metric():

@@ -74,9 +74,10 @@ def _likely_scores(cells: Mapping[str, Json], shared: list[str]) -> list[str]:
 
 
 def _shared_fields(headers: Collection[str]) -> list[str]:
-    names = dict.fromkeys(map(str, headers))
+    """Return each X of `example_X` and a later `pred_X`. In another order, nothing is known."""
+    names = {str(header): position for position, header in enumerate(headers)}
     fields = (name.removeprefix("example_") for name in names if name.startswith("example_"))
-    return [field for field in fields if f"pred_{field}" in names]
+    return [field for field in fields if names.get(f"pred_{field}", 0) > names[f"example_{field}"]]
 
 
 def _metric(headers: Collection[str]) -> str:

@@ -108,8 +108,8 @@ def read_sheet(rows: Iterable[Row]) -> Iterator[Row]:
         if not isinstance(cells, Cells):
             raise malformed(place, _SHEET, "it is not CSV")
         if number == 0:
-            names = cells.headers.names
-            prompts, variable_positions = _sheet_columns(names)
+            names = [name.strip() for name in cells.headers.names]
+            prompts, variable_positions = _sheet_columns(cells.headers.names)
         variables = {names[position]: cells.at(position) for position in variable_positions}
         description = variables.pop("Description", None)
         task = _task_id(description, variables) or number
