@@ -2,6 +2,8 @@
 
 from os import PathLike
 
+from .redaction import without_private_keys
+
 
 class FlywheelError(Exception):
     """Base class. `code` is stable; `reason` says what happened, where, and what to do."""
@@ -10,9 +12,9 @@ class FlywheelError(Exception):
     receipt: bytes | None = None  # An evaluation's finished receipt, if the store did not take it.
 
     def __init__(self, code: str, reason: str) -> None:
-        super().__init__(reason)
         self.code = code
-        self.reason = reason
+        self.reason = without_private_keys(reason)
+        super().__init__(self.reason)
 
     def __reduce__(self) -> tuple[object, ...]:
         # Subclasses take other arguments, and errors must cross a process pool intact.
@@ -32,8 +34,8 @@ class InvalidReceipt(BadInput):
             f"{source}: {field} {problem}. A receipt cannot be corrected: "
             "use the original file, or evaluate the candidate again.",
         )
-        self.field = field
-        self.problem = problem
+        self.field = without_private_keys(field)
+        self.problem = without_private_keys(problem)
 
 
 class ScorerFailed(BadInput):

@@ -5,12 +5,15 @@ import gc
 import os
 import sys
 from importlib import import_module
+from itertools import pairwise
 from typing import NoReturn
 
 import click
 
 from .. import __version__
 from ..errors import FlywheelError
+from ..inputs.files import misplaced_key
+from ..redaction import holds_private_key
 from .output import ClosedPipe, print_json, say
 
 # A command's module is imported only when it runs, because start-up is most of a command's time.
@@ -32,6 +35,7 @@ _GROUPS = {
     "completion": ("completion",),
 }
 _MODULES = {name: module for module, names in _GROUPS.items() for name in names}
+_KEY_OPTIONS = {"--private-key", "--ledger-key", "--new-key"}
 _INTERRUPTED, _CLOSED_PIPE = 130, 141
 
 
@@ -58,9 +62,17 @@ def cli() -> None:
     """Promote a policy on signed evidence, durably, and serve it."""
 
 
+def _refuse_misplaced_keys(words: list[str]) -> None:
+    """Stop before a private key could be quoted in a usage error, or kept as a reason or a name."""
+    for number, (before, word) in enumerate(pairwise(["", *words]), 1):
+        if holds_private_key(word) and not {before, word.partition("=")[0]} & _KEY_OPTIONS:
+            raise misplaced_key(f"Argument {number}")
+
+
 def run(arguments: list[str]) -> int:
     ours = arguments[: arguments.index("--")] if "--" in arguments else arguments
     try:
+        _refuse_misplaced_keys(ours)
         return int(cli.main(arguments, "ruflo-flywheel", standalone_mode=False) or 0)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()

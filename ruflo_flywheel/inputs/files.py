@@ -6,6 +6,7 @@ import sys
 from .. import limits
 from ..common.values import decode_text
 from ..errors import BadInput
+from ..redaction import begins_with_private_key
 
 FilePath = str | os.PathLike[str]
 
@@ -14,8 +15,30 @@ def name_of(path: FilePath) -> str:
     return "standard input" if path == "-" else os.fspath(path)
 
 
+def can_be_a_path(text: str) -> bool:
+    """Say whether the operating system can take this text as a path."""
+    try:
+        return b"\0" not in os.fsencode(text)
+    except UnicodeEncodeError:
+        return False
+
+
+def misplaced_key(where: str) -> BadInput:
+    """Make the error for a private key that was given where none belongs."""
+    reason = f"{where} holds a private key, which does not belong there and is not shown."
+    return BadInput("invalid_key", f"{reason} Check which argument is which.")
+
+
 def read_file(path: FilePath) -> bytes:
-    """The bytes of a file, or of standard input for `-`."""
+    """Return the bytes of a file that must not be a private key, or of standard input for `-`."""
+    data = read_any_file(path)
+    if begins_with_private_key(data):
+        raise misplaced_key(name_of(path))
+    return data
+
+
+def read_any_file(path: FilePath) -> bytes:
+    """Return the bytes of a file, or of standard input for `-`."""
     try:
         with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
             data = file.read(limits.INPUT_BYTES + 1)

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from .. import __version__
 from ..common.values import Json, JsonObject
 from ..errors import FlywheelError
+from ..redaction import without_private_keys
 from .workers import Workers
 
 T = TypeVar("T")
@@ -84,7 +85,8 @@ class TypedServer(MCPServer[Any]):
 
 def _invalid(tool: str, problem: str) -> ToolError:
     """Make an error about a call's arguments, worded as the SDK words the errors of a tool."""
-    return ToolError(f"Error executing tool {tool}: invalid_argument: {problem} Nothing was done.")
+    reason = f"Error executing tool {tool}: invalid_argument: {problem} Nothing was done."
+    return ToolError(without_private_keys(reason))
 
 
 def as_tool_errors(action: Callable[[], T]) -> T:
