@@ -1,0 +1,98 @@
+"""Keeping secrets and derived files out of git, by lines in the `.gitignore` beside them.
+
+A line there works before `git init` too, and needs no git. It cannot untrack a tracked file.
+"""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from .disk import Access, Disk
+from .durable import replace_file, sync_name
+
+GITIGNORE = ".gitignore"
+# A checkout or a stash must never change what is served, or lift the fence.
+SERVING_FILES = (
+    "harness-active-policy.json",
+    "harness-active-policy.json.tmp",
+    "harness-active-policy.proof.json",
+    "harness-active-policy.proof.json.tmp",
+    "flywheel-v1/transaction-state.lock",
+    "flywheel-v1/fenced-by-ruflo-flywheel",
+)
+_HEADING = b"# Kept out of git by ruflo-flywheel."
+_MAX_BYTES = 2**30
+
+
+def not_ignored(disk: Disk, folder: Path, names: Iterable[str]) -> list[str]:
+    """List the names, relative to `folder`, for which its `.gitignore` has no line of ours."""
+    lines = _read(disk, folder).splitlines()
+    return [name for name in names if _pattern(name) not in lines]
+
+
+def ignore(disk: Disk, folder: Path, names: Iterable[str], *, hidden: bool = False) -> None:
+    """Add a line for each name that lacks one, and keep all that the file held.
+
+    With `hidden`, a new `.gitignore` lists itself, so that `git stash -u` cannot take it away.
+    """
+    path, before = folder / GITIGNORE, _read(disk, folder)
+    if disk.is_link(path):  # git does not follow it, and replacing it would undo someone's set-up.
+        return
+    own_name = [GITIGNORE] if hidden and not before else []
+    added = [_pattern(name) for name in not_ignored(disk, folder, [*own_name, *names])]
+    if not added:
+        return
+    if _HEADING not in before:
+        added.insert(0, _HEADING)
+    line_end = b"\r\n" if b"\r\n" in before else b"\n"
+    if before and not before.endswith(b"\n"):
+        before += line_end
+    replace_file(disk, path, [before + line_end.join([*added, b""])], _access(disk, folder))
+
+
+def stop_ignoring(disk: Disk, folder: Path, names: Iterable[str]) -> None:
+    """Take out the lines for these names, and the file too if nothing else is left in it."""
+    path, patterns = folder / GITIGNORE, set(map(_pattern, names))
+    lines = _read(disk, folder).splitlines(keepends=True)
+    kept = [line for line in lines if line.rstrip(b"\r\n") not in patterns]
+    if kept == lines:
+        return
+    if kept and kept[-1].startswith(_pattern(GITIGNORE)):
+        kept.pop()
+    if kept and kept[-1].startswith(_HEADING):
+        kept.pop()
+    if kept:
+        replace_file(disk, path, kept, _access(disk, folder))
+    else:
+        disk.unlink(path)
+        sync_name(disk, path)
+
+
+def ignore_key(disk: Disk, path: Path) -> None:
+    """Ignore a private key, and the draft that a crash could leave of it."""
+    ignore(disk, path.parent, [path.name, f"{path.name}.tmp"])
+
+
+def ignore_serving_files(disk: Disk, folder: Path) -> None:
+    """Ignore the pointer, its proof and the fence, in the pointer's folder."""
+    with suppress(PermissionError):  # Serving matters more, and `doctor` reports what git sees.
+        ignore(disk, folder, SERVING_FILES, hidden=True)
+
+
+def _pattern(name: str) -> bytes:
+    """Write a line that matches this one path. `?` stands for a line end, which has no escape."""
+    escaped = re.sub(r"[\r\n]", "?", re.sub(r"([\\*?\[ ])", r"\\\1", name))
+    return b"/" + escaped.encode(errors="surrogateescape")
+
+
+def _read(disk: Disk, folder: Path) -> bytes:
+    try:
+        return disk.read(folder / GITIGNORE, 0, _MAX_BYTES)
+    except (FileNotFoundError, NotADirectoryError):
+        return b""
+
+
+def _access(disk: Disk, folder: Path) -> Access:
+    found = disk.info(folder / GITIGNORE)
+    return found.access if found else Access(0o644)
