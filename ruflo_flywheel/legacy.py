@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from .evaluation.evaluate import EvaluationInput
 from .flywheel import Flywheel
+from .inputs.door import checks_arguments
 from .inputs.files import FilePath
 from .results import EvaluationReceipt, PromotionResult
 
@@ -27,6 +28,7 @@ class TickResult(NamedTuple):
         return self.promotion is not None and self.promotion.success
 
 
+@checks_arguments
 def run_flywheel_tick(project: Flywheel | FilePath, input: EvaluationInput) -> TickResult:
     """Evaluate. With RUFLO_FLYWHEEL_LEGACY_APPLY=1, also promote a receipt that is accepted."""
     flywheel = project if isinstance(project, Flywheel) else Flywheel.open(project)
