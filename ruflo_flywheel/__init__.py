@@ -4,6 +4,7 @@ The names here, and `ruflo_flywheel.legacy`, are the public API. Every other mod
 """
 
 from importlib import import_module
+from types import FunctionType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
     from .evaluation.scores import read_scores as read_scores
     from .evaluation.tasks import read_tasks as read_tasks
     from .flywheel import Flywheel as Flywheel
-    from .operations.keys import make_key_pair as make_key_pair
+    from .operations.keygen import make_key_pair as make_key_pair
     from .receipts.model import CorpusRoles as CorpusRoles
     from .receipts.model import Evidence as Evidence
     from .receipts.model import PairedOutcome as PairedOutcome
@@ -127,7 +128,7 @@ _HOMES = {
     "TermVerification": "receipts.model",
     "Trust": "core.state",
     "audit_journal": "audit.verdict",
-    "make_key_pair": "operations.keys",
+    "make_key_pair": "operations.keygen",
     "read_scores": "evaluation.scores",
     "read_served_policy": "serving.reading",
     "read_tasks": "evaluation.tasks",
@@ -140,8 +141,12 @@ if not TYPE_CHECKING:
     def __getattr__(name):
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        globals()[name] = getattr(import_module(f".{_HOMES[name]}", __name__), name)
-        return globals()[name]
+        member = getattr(import_module(f".{_HOMES[name]}", __name__), name)
+        if isinstance(member, FunctionType):
+            member = import_module(".inputs.door", __name__).checks_arguments(member)
+            member.__module__ = __name__  # pickle looks a function up by this.
+        globals()[name] = member
+        return member
 
     def __dir__():
         return __all__

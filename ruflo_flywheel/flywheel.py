@@ -12,6 +12,7 @@ from .common.values import Json
 from .core.records import Commit
 from .core.requests import Allowances
 from .inputs.arguments import actor_name, checked, listed
+from .inputs.door import checks_methods
 from .inputs.files import FilePath
 from .inputs.keys import KeySource, read_public_keys
 from .operations import create, explain, keys, orders, promote, queries, recover, register, replay
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from .evaluation.evaluate import EvaluationInput
 
 
+@checks_methods
 class Flywheel:
     """One project's promotion authority. Any number of threads and processes may share it.
 
@@ -52,7 +54,11 @@ class Flywheel:
     """
 
     def __init__(
-        self, project_root: FilePath, ledger_key: FilePath | None, lock_timeout_s: float, host: Host
+        self,
+        project_root: FilePath,
+        ledger_key: KeySource | None,
+        lock_timeout_s: float,
+        host: Host,
     ) -> None:
         self._project = Project(project_root, ledger_key, lock_timeout_s, host)
 
@@ -68,13 +74,14 @@ class Flywheel:
         cls,
         project_root: FilePath,
         *,
-        ledger_key: FilePath | None = None,
+        ledger_key: KeySource | None = None,
         lock_timeout_s: float = limits.LOCK_TIMEOUT_S,
         host: Host = SYSTEM,
     ) -> Self:
         """Open the store in `project_root`, or raise BadInput. There is nothing to close.
 
-        `ledger_key` is needed only if the key is not in the user's config folder.
+        `ledger_key` is a path or the key's text. It is needed only if the key is neither in the
+        user's config folder nor in RUFLO_FLYWHEEL_LEDGER_KEY.
         """
         flywheel = cls(project_root, ledger_key, lock_timeout_s, host)
         flywheel._project.require_store()
@@ -91,7 +98,7 @@ class Flywheel:
         gate_version: str | None = None,
         policy_schema_version: str | None = None,
         safety_envelope_ref: str | None = None,
-        ledger_key: FilePath | None = None,
+        ledger_key: KeySource | None = None,
         lock_timeout_s: float = limits.LOCK_TIMEOUT_S,
         host: Host = SYSTEM,
     ) -> Self:
@@ -111,7 +118,7 @@ class Flywheel:
         project_root: FilePath,
         *,
         trust: Iterable[KeySource] = (),
-        ledger_key: FilePath | None = None,
+        ledger_key: KeySource | None = None,
         lock_timeout_s: float = limits.LOCK_TIMEOUT_S,
         host: Host = SYSTEM,
     ) -> Self:
@@ -296,10 +303,13 @@ class Flywheel:
         reason: str,
         confirmation: bool = False,
         actor: str | None = None,
-        new_key: FilePath | None = None,
+        new_key: KeySource | None = None,
         old_key_lost: bool = False,
     ) -> OrderResult:
-        """Sign heads with another key: the one in `new_key`, which is made if it is not there."""
+        """Sign heads with another key: `new_key`, which is made if it names no file yet.
+
+        If the old key was given as text or through a pipe, the new one must exist already.
+        """
         mandate = Mandate.of(reason, actor, confirmation)
         return keys.rotate_ledger_key(self._project, new_key, old_key_lost, mandate)
 

@@ -166,8 +166,9 @@ class Keys(Strict, frozen=True):
 
     ledger_key: str
     ledger_public_key_pem: str
-    ledger_key_file: str
+    ledger_key_file: str | None  # None if it is given as text or through a pipe.
     trust: Trust
+    ledger_key_problem: str | None = None  # Why this process could not sign with it.
 
 
 class EpochView(Strict, frozen=True):

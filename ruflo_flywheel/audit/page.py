@@ -7,27 +7,14 @@ from pathlib import Path
 
 from ..common.text import short, visible
 from ..common.times import write_time
-from ..errors import BadInput
 from ..storage.disk import Access
 from ..storage.durable import replace_file, reporting
 from ..storage.host import SYSTEM
-from ..storage.layout import Layout
 from .chart import chart
 from .report import AuditReport
 from .timeline import Epoch, Timeline
 
 _ROWS_PER_GROUP = 100
-
-
-def check_target(path: Path, journal: Path, layout: Layout | None) -> None:
-    target = path.resolve()
-    guarded = [journal, *([layout.folder, layout.pointer] if layout else [])]
-    if any(target.is_relative_to(place.resolve()) for place in guarded):
-        raise BadInput(
-            "invalid_argument", f"{path} is part of the store. Write the page elsewhere."
-        )
-    if not target.parent.is_dir() or (target.exists() and not target.is_file()):
-        raise BadInput("invalid_argument", f"{path} must be a file in a folder that exists.")
 
 
 def write_page(path: Path, report: AuditReport, timeline: Timeline, access: Access) -> None:

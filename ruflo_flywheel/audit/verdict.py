@@ -75,10 +75,11 @@ class _Audit:
         end = witness.length if witness else size
         timeline = None
         if options.html is not None:
-            from .page import check_target
+            from ..storage.outputs import check_output
             from .timeline import Timeline
 
-            check_target(Path(options.html), self._journal.path, layout)
+            store = [layout.folder, layout.pointer] if layout else []
+            check_output(Path(options.html), [self._journal.path, *store])
             timeline = Timeline()
 
         def observe(before: JournalHistory, transaction: Transaction, after: State) -> None:

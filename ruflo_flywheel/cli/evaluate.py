@@ -30,7 +30,7 @@ from .signals import unwinding_on_signals
     writes=True,
 )
 @file_option("--candidate", required=True, help="The policy to try.")
-@file_option("--private-key", help="Sign the receipt. An unsigned one cannot be promoted.")
+@file_option("--private-key", help="Signs the receipt. By default, RUFLO_FLYWHEEL_SIGNING_KEY.")
 @score_options
 @file_option("--tasks", help="Or held-out tasks, each with an ID, for the scorer.")
 @click.option("--scorer", metavar="COMMAND", help='Reads {"policy", "task"}, and prints a score.')

@@ -7,7 +7,7 @@ import click
 from ..common.text import short
 from ..evaluation.policy_files import read_policy
 from ..flywheel import Flywheel
-from ..operations.keys import make_key_pair
+from ..operations.keygen import make_key_pair
 from . import frame
 from .frame import PLACE, Call, Reply, command, file_option
 
@@ -33,7 +33,8 @@ def describe_new_store(flywheel: Flywheel) -> Reply:
     served = f"serves {short(status.served.champion_ref)}" if status.served else "serves nothing"
     lines = [
         f"The store in {flywheel.project_root} {served} at epoch {status.state.serving_epoch}.",
-        f"Its ledger key is {keys.ledger_key_file}. Back it up: every promotion needs it.",
+        f"Its ledger key is {keys.ledger_key_file or 'the one that you gave'}. "
+        "Back it up: every promotion needs it.",
     ]
     if not status.served:
         lines.append("With no first policy, there will be no epoch 0 to roll back to.")

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from ..inputs.keys import key_path
 from ..results import Keys
 from .frame import FILE, PLACE, Call, Reply, command, lost_key_option, order_options, outcome
 from .output import table
@@ -19,7 +20,9 @@ def list_keys(call: Call) -> Reply:
 
 def _keys(found: Keys) -> Iterator[tuple[str, str]]:
     yield "Ledger key", found.ledger_key
-    yield "Its file", found.ledger_key_file
+    yield "Its file", found.ledger_key_file or "none: it is given as text or through a pipe"
+    if found.ledger_key_problem:
+        yield "Cannot sign", found.ledger_key_problem
     yield from (("Trusted", key) for key in found.trust.trusted_keys)
     yield from (("Distrusted", key) for key in found.trust.distrusted_keys)
     yield from (("Substitution", name) for name in found.trust.substitutions)
@@ -31,7 +34,7 @@ def _keys(found: Keys) -> Iterator[tuple[str, str]]:
 @order_options
 def trust(call: Call, key: str, confirm: bool, **given: Any) -> Reply:
     """Accept receipts signed with a public key."""
-    confirmation = call.confirmed(confirm, f"Trust {key}?")
+    confirmation = call.confirmed(confirm, f"Trust {key_path(key) or 'this key'}?")
     return outcome(call.open().trust_key(key, confirmation=confirmation, **given))
 
 
@@ -40,7 +43,7 @@ def trust(call: Call, key: str, confirm: bool, **given: Any) -> Reply:
 @order_options
 def distrust(call: Call, key: str, confirm: bool, **given: Any) -> Reply:
     """Stop a key's pending receipts, and list the promotions that it backed."""
-    confirmation = call.confirmed(confirm, f"Distrust {key}?")
+    confirmation = call.confirmed(confirm, f"Distrust {key_path(key) or 'this key'}?")
     result = call.open().distrust_key(key, confirmation=confirmation, **given)
     backed = result.backed_promotions
     lines = [f"It backed epoch {p.serving_epoch}, with {p.receipt_id}" for p in backed]
@@ -52,7 +55,7 @@ def distrust(call: Call, key: str, confirm: bool, **given: Any) -> Reply:
     "--new-key",
     type=PLACE,
     metavar="FILE",
-    help="The new key's file, made if absent. By default, in your config folder.",
+    help="The new key, or a file to make it in. By default, in your config folder.",
 )
 @lost_key_option
 @order_options

@@ -1,15 +1,24 @@
 """The command `mcp`."""
 
+import os
 import sys
+from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any
 
 import click
 
-from ..errors import BadInput
+from ..errors import BadInput, FlywheelError
+from ..inputs.keys import SIGNING_KEY_VARIABLE
 from . import frame
 from .frame import Call, Reply, command, file_option
+from .output import say
 from .scorer_options import scorer_options, take_scorer_options
+
+_FEW_VARIABLES = (
+    "An MCP client passes on few variables, and not XDG_CONFIG_HOME, so put --ledger-key FILE "
+    "among the server's arguments."
+)
 
 
 @command("mcp", "mcp --project-root ~/project", writes=True)
@@ -25,6 +34,8 @@ def mcp(
     call: Call, tasks: str | None, scorer: str | None, private_key: str | None, **given: Any
 ) -> Reply:
     """Serve the Model Context Protocol on standard input and output."""
+    if scorer and private_key is None:
+        private_key = os.environ.get(SIGNING_KEY_VARIABLE) or None
     if len({option is None for option in (tasks, scorer, private_key)}) > 1:
         raise click.UsageError("Give all of --tasks, --scorer and --private-key, or none.")
     how_to_score = take_scorer_options(given)
@@ -36,6 +47,9 @@ def mcp(
         raise BadInput("missing_extra", reason)
     from ..mcp.server import Scoring, build_server
 
+    with suppress(FlywheelError):  # A damaged store is for the tools to report.
+        if problem := flywheel.keys().ledger_key_problem:
+            say(f"Warning: this server cannot promote. {_FEW_VARIABLES} {problem}", file=sys.stderr)
     scoring = None
     if tasks and scorer and private_key:
         scoring = Scoring.load(tasks, frame.split_command(scorer), private_key, **how_to_score)

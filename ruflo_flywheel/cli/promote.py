@@ -6,6 +6,7 @@ import click
 
 from ..common.text import short
 from ..inputs.files import name_of, read_file
+from ..inputs.keys import read_public_keys
 from . import frame
 from .frame import FILE, Call, Reply, command, file_option, outcome
 from .output import say, table
@@ -44,6 +45,7 @@ def register(call: Call, files: tuple[str, ...]) -> Reply:
 @frame.actor_option
 def promote(call: Call, receipt_id: str, confirm: bool, dry_run: bool, **given: Any) -> Reply:
     """Make a receipt's candidate the champion, and serve it. Repeating this is safe."""
+    given["public_keys"] = read_public_keys(given["public_keys"])  # A pipe can be read only once.
     attempt = call.open().promote_flywheel_candidate
     if call.can_ask and not (confirm or dry_run):
         preview = attempt(receipt_id, dry_run=True, **given)

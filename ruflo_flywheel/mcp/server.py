@@ -6,6 +6,7 @@ from typing import Annotated, Any, NamedTuple, Self
 
 from mcp.server.elicitation import AcceptedElicitation, ElicitationResult
 from mcp.server.mcpserver import Context, Elicit, Resolve
+from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import BaseModel, Field, StrictBool
 
@@ -138,6 +139,8 @@ def _offer_promotion(
         if not _can_elicit(context):
             return None
         preview = as_tool_errors(lambda: rehearse(receipt_id))
+        if preview.success and not preview.idempotent:
+            _require_ledger_key(flywheel)
         outlook = f"Its champion is {preview.champion_ref}." if preview.success else ""
         return Elicit(
             f"Promote the receipt {preview.receipt_id or receipt_id} in {flywheel.project_root}? "
@@ -174,6 +177,12 @@ def _offer_promotion(
             term = failed("confirmation", "confirmation_required", why_not, "true", "false")
             return refusal(PromotionResult, [term])
         return flywheel.promote_flywheel_candidate(receipt_id, True, public_keys=keys, actor="mcp")
+
+
+def _require_ledger_key(flywheel: Flywheel) -> None:
+    """Fail before the person is asked, if their yes could not be signed."""
+    if problem := as_tool_errors(flywheel.keys).ledger_key_problem:
+        raise ToolError(f"no_ledger_key: {problem}")
 
 
 def _can_elicit(context: Context[Any, Any]) -> bool:

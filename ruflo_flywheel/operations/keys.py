@@ -1,45 +1,36 @@
-"""Making keys, and the orders about them."""
-
-from pathlib import Path
+"""Listing keys, and the orders about them."""
 
 from msgspec.structs import replace
 
-from ..common.keys import KEY_PREFIX, public_pem
+from ..common.keys import KEY_PREFIX, SigningKey, public_pem
 from ..core import requests as r
 from ..core.history import JournalHistory
 from ..core.steps import RecordCommit
-from ..errors import BadInput
-from ..inputs.files import FilePath
+from ..errors import BadInput, StorageFailed
+from ..inputs.arguments import checked
 from ..inputs.keys import KeySource, read_public_key
 from ..results import BackedPromotion, Keys, OrderResult
 from ..storage.durable import reporting
-from ..storage.host import SYSTEM
-from ..storage.keyring import default_path, generate_key, public_path, write_key_pair
+from ..storage.keyring import KeyPlace, SuppliedKey
+from ..storage.writer import Writer
 from .answers import UNCONFIRMED, refusal
-from .orders import Mandate, give_order
+from .orders import Mandate, commit_order, give_order
 from .project import Project
 
 _SHORTEST_PREFIX = 4
 
 
-def make_key_pair(path: FilePath) -> str:
-    """Write a new signing key to `path` and its public key to `path.pub`. Returns the key's ID."""
-    target = Path(path).absolute()
-    with reporting(target, writing=True):
-        for file in (target, public_path(target)):
-            if SYSTEM.disk.info(file):
-                reason = f"{file} exists. Choose another path for the new key."
-                raise BadInput("file_exists", reason)
-        key = generate_key()
-        write_key_pair(SYSTEM.disk, target, key)
-    return key.key_id
-
-
 def list_keys(project: Project) -> Keys:
-    """Return the ledger key, where it is looked for, and whose word counts."""
+    """Return the ledger key, where it is looked for, whether it is there, and whose word counts."""
     state = project.store.read(lambda survey: survey.state)
-    path = project.keyring.named or default_path(state.ledger_key)
-    return Keys(state.ledger_key, public_pem(state.ledger_key), str(path), state.trust)
+    key_id, file, problem = state.ledger_key, None, None
+    try:
+        file = _file_of(project.keyring.expected_place(key_id))
+        with reporting(project.layout.root, writing=False):
+            project.keyring.find(key_id)
+    except (BadInput, StorageFailed) as error:
+        problem = error.reason
+    return Keys(key_id, public_pem(key_id), file, state.trust, problem)
 
 
 def trust_key(project: Project, key: KeySource, mandate: Mandate) -> OrderResult:
@@ -59,25 +50,47 @@ def distrust_key(project: Project, key: KeySource, mandate: Mandate) -> OrderRes
 
 
 def rotate_ledger_key(
-    project: Project, new_key: FilePath | None, old_key_lost: bool, mandate: Mandate
+    project: Project, new_key: KeySource | None, old_key_lost: bool, mandate: Mandate
 ) -> OrderResult:
-    """Replace the ledger key with the one in `new_key`, which is made if it is not there."""
+    """Replace the ledger key with `new_key`, which is made if it names no file yet."""
     if not mandate.confirmed:
         return refusal(OrderResult, [UNCONFIRMED])
-    project.require_store()
-    with reporting(project.layout.folder, writing=True):
-        key, path = project.keyring.provide(Path(new_key).absolute() if new_key else None)
-    result = give_order(
-        project,
-        r.RotateLedgerKey(mandate.reason, mandate.actor, key.key_id, old_key_lost),
-        mandate,
-        f"The ledger key is now {key.key_id}, in {path}. Back it up.",
-        lambda key_id: key if key_id == key.key_id else project.keyring.find(key_id),
-    )
-    if not result.success:
-        return result
-    project.keyring.named = path
-    return replace(result, ledger_key=key.key_id, ledger_key_file=str(path))
+    keyring = project.keyring
+    wanted = keyring.place_of(new_key, "--new-key") if new_key else None
+
+    def rotate(writer: Writer) -> OrderResult:
+        if isinstance(keyring.named, SuppliedKey) and not (wanted and wanted.exists()):
+            raise BadInput(
+                "invalid_argument",
+                f"The ledger key comes from {keyring.named} and is in no file, so a key made here "
+                "could be lost with this machine. Make one with `ruflo-flywheel keygen`, put it "
+                "where you keep secrets, and give it as --new-key.",
+            )
+        key, place = keyring.choose(wanted)
+        order = checked(r.RotateLedgerKey(mandate.reason, mandate.actor, key.key_id, old_key_lost))
+        if not old_key_lost and key.key_id != writer.state.ledger_key:
+            keyring.find(writer.state.ledger_key)
+
+        def find_key(key_id: str) -> SigningKey:
+            if key_id != key.key_id:
+                return keyring.find(key_id)
+            place.keep(key)  # Only now that it must sign, so that a refusal leaves no file.
+            return key
+
+        message = f"The ledger key is now {key.key_id}, in {place}. Back it up."
+        if isinstance(keyring.named, SuppliedKey):
+            message += f" From now on, give it as {keyring.named}."
+        result = commit_order(writer, order, message, find_key)
+        if not result.success:
+            return result
+        keyring.note_rotation(key.key_id, place)
+        return replace(result, ledger_key=key.key_id, ledger_key_file=_file_of(place))
+
+    return project.store.write(rotate)
+
+
+def _file_of(place: KeyPlace) -> str | None:
+    return str(place.path) if place.path else None
 
 
 def _key_id(project: Project, key: KeySource) -> str:

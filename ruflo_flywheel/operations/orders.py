@@ -30,29 +30,27 @@ class Mandate(NamedTuple):
         return cls(checked_text(reason, "reason"), actor_name(actor), confirmation is True)
 
 
-def give_order(
-    project: Project,
-    order: r.Request,
-    mandate: Mandate,
-    message: str,
-    find_key: KeyFinder | None = None,
-) -> OrderResult:
+def give_order(project: Project, order: r.Request, mandate: Mandate, message: str) -> OrderResult:
     """Commit an order, and answer with `message` if it succeeds."""
     order = checked(order)
     if not mandate.confirmed:
         return refusal(OrderResult, [UNCONFIRMED])
+    find_key = project.keyring.find
+    return project.store.write(lambda writer: commit_order(writer, order, message, find_key))
 
-    def commit_and_serve(writer: Writer) -> OrderResult:
-        if isinstance(order, r.Rollback):
-            check_epoch_head(writer.history, order.to_epoch)
-        decision = writer.commit(order, find_key or project.keyring.find)
-        if decision.failures:
-            try_to_serve(writer, promised=False)
-            return refusal(OrderResult, decision.failures, state=writer.state.active)
-        promised = isinstance(order, r.Rollback)
-        return order_done(writer, message, changed=bool(decision.steps), promised=promised)
 
-    return project.store.write(commit_and_serve)
+def commit_order(
+    writer: Writer, order: r.Request, message: str, find_key: KeyFinder
+) -> OrderResult:
+    """Commit a checked and confirmed order under the lock, and serve."""
+    if isinstance(order, r.Rollback):
+        check_epoch_head(writer.history, order.to_epoch)
+    decision = writer.commit(order, find_key)
+    if decision.failures:
+        try_to_serve(writer, promised=False)
+        return refusal(OrderResult, decision.failures, state=writer.state.active)
+    promised = isinstance(order, r.Rollback)
+    return order_done(writer, message, changed=bool(decision.steps), promised=promised)
 
 
 def revoke(project: Project, given_id: str, mandate: Mandate) -> OrderResult:

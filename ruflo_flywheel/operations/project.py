@@ -4,6 +4,7 @@ from collections import deque
 
 from ..errors import BadInput
 from ..inputs.files import FilePath
+from ..inputs.keys import KeySource
 from ..storage.durable import reporting
 from ..storage.host import Host
 from ..storage.keyring import Keyring
@@ -17,7 +18,7 @@ class Project:
     """What a Flywheel holds between calls. Any number of threads may share it."""
 
     def __init__(
-        self, root: FilePath, ledger_key: FilePath | None, lock_timeout_s: float, host: Host
+        self, root: FilePath, ledger_key: KeySource | None, lock_timeout_s: float, host: Host
     ) -> None:
         if not lock_timeout_s >= 0:
             raise BadInput("invalid_argument", "The lock timeout must be 0 or more seconds.")

@@ -8,76 +8,179 @@ from pathlib import Path
 from ..common.keys import KEY_PREFIX, SigningKey, public_pem
 from ..common.values import decode_text
 from ..errors import BadInput
+from ..inputs.key_text import parse_signing_key
+from ..inputs.keys import KeySource, is_pipe, key_path, read_signing_key
 from .disk import Access, Disk
 from .durable import ensure_folder, replace_file, sync_name
+from .gitignore import ignore_key
 
 LEDGER_KEY_VARIABLE = "RUFLO_FLYWHEEL_LEDGER_KEY"
-_MAX_KEY_BYTES = 2**16
+MAX_KEY_BYTES = 2**16
+_UNREADABLE = (FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError)
 
 
 def public_path(path: Path) -> Path:
+    """Return where the public half of the key in `path` is kept."""
     return path.with_name(path.name + ".pub")
 
 
 def write_key_pair(disk: Disk, path: Path, key: SigningKey) -> None:
+    """Write a key and its public half durably, the secret last and where git will not take it."""
     ensure_folder(disk, path.parent)
+    ignore_key(disk, path)
     replace_file(disk, public_path(path), [public_pem(key.key_id).encode()], Access(0o644))
     replace_file(disk, path, [key.to_pem()], Access(0o600))
 
 
 def generate_key() -> SigningKey:
+    """Make a new key from the operating system's randomness."""
     return SigningKey(os.urandom(32))
+
+
+class KeyFile:
+    """A key in a file. The file is read every time, so taking it away stops an open handle too."""
+
+    def __init__(self, disk: Disk, path: Path) -> None:
+        self._disk, self.path = disk, path
+        self._parse = lru_cache(maxsize=1)(parse_signing_key)
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def exists(self) -> bool:
+        """Say whether there is a key here to read."""
+        return self._disk.info(self.path) is not None
+
+    def read(self) -> SigningKey:
+        """Read the key, or raise BadInput or OSError."""
+        text = decode_text(self._disk.read(self.path, 0, MAX_KEY_BYTES), str(self.path))
+        return self._parse(text, str(self.path))
+
+    def keep(self, key: SigningKey) -> None:
+        """Make sure that the key is here for good, so that a record may name it."""
+        if self.exists():
+            with suppress(PermissionError):
+                sync_name(self._disk, self.path)
+        else:
+            write_key_pair(self._disk, self.path, key)
+
+
+class SuppliedKey:
+    """A key given as text or through a pipe. It is read once, and never written anywhere."""
+
+    path = None
+
+    def __init__(self, source: KeySource, called: str) -> None:
+        self._source, self._called = source, called
+        self._key: SigningKey | None = None
+
+    def __str__(self) -> str:
+        return self._called
+
+    def exists(self) -> bool:
+        """Say whether there is a key here to read."""
+        return True
+
+    def read(self) -> SigningKey:
+        """Read the key, or raise BadInput."""
+        if self._key is None:
+            self._key = read_signing_key(self._source, f"The value of {self._called}")
+        return self._key
+
+    def keep(self, key: SigningKey) -> None:
+        """Do nothing: whoever supplied the key keeps it."""
+
+
+KeyPlace = KeyFile | SuppliedKey
 
 
 class Keyring:
     """Finds the ledger key when, and only when, a head must be signed."""
 
-    def __init__(self, disk: Disk, named: str | os.PathLike[str] | None) -> None:
-        self._disk, self._parse = disk, lru_cache(maxsize=1)(SigningKey.from_pem)
-        named = named or os.environ.get(LEDGER_KEY_VARIABLE)
-        self.named = Path(named).absolute() if named else None
+    def __init__(self, disk: Disk, given: KeySource | None) -> None:
+        self._disk = disk
+        source = given or os.environ.get(LEDGER_KEY_VARIABLE)
+        called = "--ledger-key" if given else LEDGER_KEY_VARIABLE
+        self.named = self.place_of(source, called) if source else None
+        self._rotated_to: dict[str, KeyPlace] = {}
+        self._in_config_folder = lru_cache(maxsize=1)(self._config_file)
+
+    def place_of(self, source: KeySource, called: str) -> KeyPlace:
+        """Tell a file from a pipe or a key's text. `called` names the last two in messages."""
+        path = key_path(source)
+        if path is None or is_pipe(path):
+            return SuppliedKey(source, called)
+        return KeyFile(self._disk, Path(path).absolute())
+
+    def expected_place(self, key_id: str) -> KeyPlace:
+        """Return where a key is looked for first."""
+        return self._rotated_to.get(key_id) or self.named or self._in_config_folder(key_id)
+
+    def note_rotation(self, key_id: str, place: KeyPlace) -> None:
+        """Remember where this handle's own rotation put a key."""
+        self._rotated_to[key_id] = place
 
     def find(self, key_id: str) -> SigningKey:
-        path = self.named or default_path(key_id)
-        try:
-            key = self._read(path)
-        except (FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError) as error:
-            problem = f"cannot be read ({error.strerror})"
-        else:
-            if key.key_id == key_id:
-                return key
-            problem = f"holds another key, {key.key_id}"
+        """Return the key with this ID, or raise BadInput."""
+        place = self.expected_place(key_id)
+        found = _look(place, key_id)
+        if isinstance(found, SigningKey):
+            return found
+        way_out = (
+            "If someone has rotated the key, ask them for the new one. Only if it is lost, run "
+            "`ruflo-flywheel keys rotate --old-key-lost` (on a damaged store: "
+            "`ruflo-flywheel repair --accept-loss --old-key-lost`)."
+        )
+        with suppress(BadInput):  # There may be no config folder.
+            usual = self._in_config_folder(key_id)
+            if isinstance(key := _look(usual, key_id), SigningKey):
+                if self._rotated_to:  # What this handle was opened with names a retired key.
+                    return key
+                way_out = f"It is in {usual}."
         raise BadInput(
             "no_ledger_key",
-            f"This needs the ledger key {key_id}, but {path} {problem}. Name the right file with "
-            f"--ledger-key or {LEDGER_KEY_VARIABLE}. If the key is lost, run "
-            "`ruflo-flywheel keys rotate --old-key-lost` (on a damaged store: "
-            "`ruflo-flywheel repair --accept-loss --old-key-lost`).",
+            f"This needs the ledger key {key_id}, but {place} {found}. Give the right key with "
+            f"--ledger-key or {LEDGER_KEY_VARIABLE}. {way_out}",
         )
 
-    def provide(self, path: Path | None) -> tuple[SigningKey, Path]:
-        """The key in `path`, or a new one saved there or in the config folder.
-
-        It is durable on return, so no record can name a key that a power cut might take.
-        """
-        if path and self._disk.info(path):
-            key = self._read(path)
-            with suppress(PermissionError):
-                sync_name(self._disk, path)
-            return key, path
+    def choose(self, place: KeyPlace | None) -> tuple[SigningKey, KeyPlace]:
+        """Return the key in `place`, or a new one and where it is to go. Nothing is written."""
+        if place and place.exists():
+            return place.read(), place
         key = generate_key()
-        path = path or default_path(key.key_id)
-        write_key_pair(self._disk, path, key)
-        return key, path
+        return key, place or self._in_config_folder(key.key_id)
 
-    def _read(self, path: Path) -> SigningKey:
-        """The file is read every time, so taking it away stops even an open handle."""
-        text = decode_text(self._disk.read(path, 0, _MAX_KEY_BYTES), str(path))
-        return self._parse(text.encode(), str(path))
+    def provide(self, place: KeyPlace | None) -> tuple[SigningKey, KeyPlace]:
+        """Choose a key and keep it, so that no record can name one that a power cut might take."""
+        key, place = self.choose(place)
+        place.keep(key)
+        return key, place
+
+    def _config_file(self, key_id: str) -> KeyFile:
+        return KeyFile(self._disk, default_path(key_id))
+
+
+def _look(place: KeyPlace, key_id: str) -> SigningKey | str:
+    """Return the key in a place if it is the one wanted, or else what is wrong."""
+    try:
+        key = place.read()
+    except _UNREADABLE as error:
+        return f"cannot be read ({error.strerror})"
+    return key if key.key_id == key_id else f"holds another key, {key.key_id}"
 
 
 def default_path(key_id: str) -> Path:
+    """Return the file for a ledger key in the user's config folder."""
     from platformdirs import user_config_path
 
-    folder = user_config_path("ruflo-flywheel", appauthor=False)
+    try:
+        folder = user_config_path("ruflo-flywheel", appauthor=False)
+    except RuntimeError:
+        folder = Path()
+    if not folder.is_absolute():
+        raise BadInput(
+            "no_ledger_key",
+            "This user has no home folder, so there is no usual place for the ledger key. "
+            f"Name one with --ledger-key or {LEDGER_KEY_VARIABLE}, or set HOME.",
+        )
     return folder / "keys" / f"{key_id.removeprefix(KEY_PREFIX)}.pem"

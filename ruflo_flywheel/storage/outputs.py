@@ -1,0 +1,34 @@
+"""Checking the file that a user names for a report, before it is replaced."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from ..errors import BadInput
+from ..inputs.key_text import is_key_text
+from ..redaction import begins_with_private_key
+from .durable import reporting
+from .host import SYSTEM
+from .keyring import MAX_KEY_BYTES
+from .layout import STORE_FOLDER
+
+
+def check_output(path: Path, guarded: Iterable[Path] = ()) -> None:
+    """Raise BadInput unless writing `path` would spare every key, store and `guarded` path."""
+    target = Path(os.path.realpath(path))
+    places = [Path(os.path.realpath(place)) for place in guarded]
+    if STORE_FOLDER in target.parts or any(map(target.is_relative_to, places)):
+        raise BadInput("invalid_argument", f"{path} is part of the store. Name another file.")
+    if not os.path.isdir(target.parent) or (os.path.lexists(target) and not os.path.isfile(target)):
+        raise BadInput("invalid_argument", f"{path} must be a file in a folder that exists.")
+    with reporting(path, writing=False):
+        if target.exists() and _is_key(SYSTEM.disk.read(target, 0, MAX_KEY_BYTES)):
+            reason = f"{path} holds a key, so it was left alone. Name another file."
+            raise BadInput("file_exists", reason)
+
+
+def _is_key(data: bytes) -> bool:
+    # An earlier report may quote a key's first line, and is meant to be replaced.
+    is_page = data.startswith(b"<!doctype html>")
+    text = data.decode(errors="replace")
+    return begins_with_private_key(data) or (is_key_text(text) and not is_page)

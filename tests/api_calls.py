@@ -1,0 +1,89 @@
+"""A call of every public function and method, found by introspection, one argument at a time."""
+
+import dataclasses
+import inspect
+import itertools
+from functools import partial
+
+import msgspec
+
+import ruflo_flywheel
+from faultsuite.fixtures import key, policy, scores
+from ruflo_flywheel import AuditOptions, EvaluationInput, Flywheel, ScoreTable, legacy
+
+
+def public_callables(flywheel):
+    """Yield every public function, the handle's methods and its class's, each with its name."""
+    for module in (ruflo_flywheel, legacy):
+        members = [(name, getattr(module, name)) for name in module.__all__]
+        yield from ((name, member) for name, member in members if inspect.isfunction(member))
+    for name in dir(Flywheel):
+        if not name.startswith("_") and inspect.isroutine(getattr(Flywheel, name)):
+            yield f"Flywheel.{name}", getattr(flywheel, name)
+
+
+def each_argument(world):
+    """Yield a function's name, an argument's, and a function that calls with that one changed.
+
+    The other arguments are sound, so the call gets as far as it can. Add a new required one here.
+    """
+    flywheel, numbers = world.flywheel, itertools.count()
+    evaluation = {"candidate": policy(9), "scores": scores(3), "iterations": 100}
+    (world.root / "table.csv").write_text("task,baseline,candidate\na,1,2\n")
+    receipt, receipt_id = world.receipt(), world.submit()
+    sound = {
+        "project_root": world.root,
+        "project": flywheel,
+        "ledger_key": world.base / "ledger.pem",
+        "input": EvaluationInput(**evaluation),
+        "data": receipt,
+        "receipts": {"one": receipt},
+        "receipt_id": receipt_id,
+        "key": key("other").key_id,
+        "path": "table.csv",
+        "reason": "test",
+        "confirmation": True,
+        "timeout_s": 0,
+    } | dict.fromkeys(["reference", "before", "after", "to_epoch", "after_epoch"], 0)
+
+    def call(label, function, name, value):
+        fresh = str(world.base / f"fresh{next(numbers)}")
+        special = {
+            "Flywheel.create": {"project_root": fresh},
+            "Flywheel.rotate_ledger_key": {"new_key": world.base / "ledger.pem"},
+            "Flywheel.repair": {"accept_loss": True},
+            "Flywheel.reconfigure": {"allow_attestors": ["ci"]},
+            "make_key_pair": {"path": fresh},
+            "audit_journal": {"path": world.layout.journal},
+            "wait_for_epoch": {"after_epoch": -1},
+        }
+        usual = sound | {"folder": fresh} | special.get(label, {})
+        parameters = inspect.signature(function).parameters
+        required = {n: "0" for n, p in parameters.items() if p.default is p.empty}
+        return function(
+            **required | {n: usual[n] for n in parameters if n in usual} | {name: value}
+        )
+
+    for label, function in public_callables(flywheel):
+        for name in inspect.signature(function).parameters:
+            yield label, name, partial(call, label, function, name)
+
+    def evaluate(name, value):
+        return flywheel.evaluate_flywheel_candidate(EvaluationInput(**evaluation | {name: value}))
+
+    def audit(name, value):
+        return flywheel.audit(AuditOptions(**{name: value}))
+
+    def read_table(name, value):
+        return evaluate("scores", ScoreTable(**{"source": "table.csv", name: value}))
+
+    for label, fields, use in (
+        ("EvaluationInput", msgspec.structs.fields(EvaluationInput), evaluate),
+        ("AuditOptions", msgspec.structs.fields(AuditOptions), audit),
+        ("ScoreTable", dataclasses.fields(ScoreTable), read_table),
+    ):
+        yield from ((label, field.name, partial(use, field.name)) for field in fields)
+
+
+def calls_with(call, values):
+    return [partial(call, value) for value in values]
