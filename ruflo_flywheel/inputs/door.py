@@ -148,7 +148,7 @@ def _list(item_annotation: Any) -> _Rule:
             raise _WrongType from None
         return tuple(_admit(item_rule, item, f"Each of {name}") for item in items)
 
-    return _Rule("a list, even if of only one", admit)
+    return _Rule("given as a list, even if only one", admit)
 
 
 def _mapping(key_annotation: Any = Any, value_annotation: Any = Any) -> _Rule:
