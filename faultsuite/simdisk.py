@@ -247,6 +247,9 @@ class SimDisk(Disk):
     def lock(self, folder: Path, timeout_s: float) -> AbstractContextManager[None]:
         return nullcontext()  # One process at a time uses this disk. Races run on a real one.
 
+    def take_turn(self, folder: Path) -> Any:
+        return nullcontext()
+
     def _find(self, path: Path) -> _Node | None:
         node: _Node | None = self._top
         for name in path.parts[1:]:

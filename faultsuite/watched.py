@@ -9,7 +9,7 @@ from ruflo_flywheel.storage.disk import Disk
 
 _CALLS = [name for name in vars(Disk) if not name.startswith("_")]
 # Any other call counts as a change, so one that is added to Disk is a boundary at once.
-_HARMLESS = {"info", "is_link", "names", "read", "open", "close", "lock"}
+_HARMLESS = {"info", "is_link", "names", "read", "open", "close", "lock", "take_turn"}
 
 
 class Call(NamedTuple):

@@ -4,11 +4,12 @@ Each method is a single step that a crash can come before or after. `durable` st
 """
 
 import contextlib
+import errno
 import os
 import stat
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -19,6 +20,7 @@ from .lock_waiting import WritersLock
 T = TypeVar("T")
 
 _BINARY = getattr(os, "O_BINARY", 0)
+_LONGEST_TURN_S = 5.0
 
 
 class Access(NamedTuple):
@@ -36,6 +38,7 @@ class FileInfo(NamedTuple):
     size: int
     access: Access
     modified_ms: int
+    links: int = 1  # How many names the file has.
 
 
 class Disk:
@@ -47,7 +50,7 @@ class Disk:
         except (FileNotFoundError, NotADirectoryError):
             return None
         access = Access(stat.S_IMODE(found.st_mode), found.st_uid, found.st_gid)
-        return FileInfo(found.st_size, access, found.st_mtime_ns // 1_000_000)
+        return FileInfo(found.st_size, access, found.st_mtime_ns // 1_000_000, found.st_nlink)
 
     def is_link(self, path: Path) -> bool:
         return os.path.islink(path)
@@ -129,13 +132,41 @@ class Disk:
 
         return WritersLock(Claim(folder, share, lock_folder=True), folder, timeout_s)
 
+    @contextlib.contextmanager
+    def take_turn(self, folder: Path) -> Iterator[None]:
+        """Keep other callers of this method out of any folder, for a moment, and leave no file.
+
+        It is a courtesy: the block runs anyway if the folder cannot be locked within seconds.
+        """
+        import fcntl
+
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            deadline = time.monotonic() + _LONGEST_TURN_S
+            while time.monotonic() < deadline:
+                try:
+                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    time.sleep(0.002)
+                    continue
+                except OSError:
+                    pass
+                break
+            yield
+        finally:
+            os.close(descriptor)
+
     def _flush(self, descriptor: int) -> None:
         os.fsync(descriptor)
 
     def _grant(self, path: Path, access: Access) -> None:
-        # Only root may give a file away, and only a member may give it to a group.
-        with contextlib.suppress(PermissionError):
+        try:
             os.chown(path, access.owner if os.geteuid() == 0 else -1, access.group)
+        except OSError as error:
+            # Only root may give a file away, and only a member may give it to a group. In a user
+            # namespace, an owner from outside has no number, which is EINVAL.
+            if error.errno not in (errno.EPERM, errno.EACCES, errno.EINVAL):
+                raise
         os.chmod(path, access.mode)
 
 
@@ -154,6 +185,13 @@ class WindowsDisk(Disk):
     """Windows cannot open a folder, nor replace a file that is read-only or open."""
 
     PATIENCE_S = 2.0
+
+    def info(self, path: Path) -> FileInfo | None:
+        """A folder's read-only attribute protects nothing, so new files must not inherit it."""
+        found = super().info(path)
+        if found and os.path.isdir(path):
+            return found._replace(access=found.access._replace(mode=found.access.mode | 0o222))
+        return found
 
     def read(self, path: Path, offset: int, size: int) -> bytes:
         return self._when_free(lambda: Disk.read(self, path, offset, size))
@@ -176,6 +214,11 @@ class WindowsDisk(Disk):
     def lock(self, folder: Path, timeout_s: float) -> AbstractContextManager[None]:
         """Lock a file alone. That is safe here, because an open file cannot be deleted."""
         return WritersLock(Claim(folder, lambda _: None, lock_folder=False), folder, timeout_s)
+
+    @contextlib.contextmanager
+    def take_turn(self, folder: Path) -> Iterator[None]:
+        """Go straight ahead, since a folder cannot be locked."""
+        yield
 
     def _grant(self, path: Path, access: Access) -> None:
         os.chmod(path, access.mode)

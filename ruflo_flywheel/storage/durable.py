@@ -111,8 +111,8 @@ def ensure_folder(disk: Disk, path: Path, access: Access | None = None) -> None:
 def new_folder(disk: Disk, path: Path, access: Access, unique: str) -> Iterator[Path]:
     """Fill a folder under another name, then rename it into place, whole or not at all."""
     temporary = path.with_name(f"{path.name}.{unique}.tmp")
-    disk.make_folder(temporary, access)
     try:
+        disk.make_folder(temporary, access)
         yield temporary
         disk.rename(temporary, path)
     except BaseException:

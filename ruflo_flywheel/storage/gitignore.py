@@ -36,19 +36,21 @@ def ignore(disk: Disk, folder: Path, names: Iterable[str], *, hidden: bool = Fal
 
     With `hidden`, a new `.gitignore` lists itself, so that `git stash -u` cannot take it away.
     """
-    path, before = folder / GITIGNORE, _read(disk, folder)
+    path = folder / GITIGNORE
     if disk.is_link(path):  # git does not follow it, and replacing it would undo someone's set-up.
         return
-    own_name = [GITIGNORE] if hidden and not before else []
-    added = [_pattern(name) for name in not_ignored(disk, folder, [*own_name, *names])]
-    if not added:
-        return
-    if _HEADING not in before:
-        added.insert(0, _HEADING)
-    line_end = b"\r\n" if b"\r\n" in before else b"\n"
-    if before and not before.endswith(b"\n"):
-        before += line_end
-    replace_file(disk, path, [before + line_end.join([*added, b""])], _access(disk, folder))
+    with disk.take_turn(folder):  # Keys are often made side by side.
+        before = _read(disk, folder)
+        own_name = [GITIGNORE] if hidden and not before else []
+        added = [_pattern(name) for name in not_ignored(disk, folder, [*own_name, *names])]
+        if not added:
+            return
+        if _HEADING not in before:
+            added.insert(0, _HEADING)
+        line_end = b"\r\n" if b"\r\n" in before else b"\n"
+        if before and not before.endswith(b"\n"):
+            before += line_end
+        replace_file(disk, path, [before + line_end.join([*added, b""])], _access(disk, folder))
 
 
 def stop_ignoring(disk: Disk, folder: Path, names: Iterable[str]) -> None:
@@ -71,12 +73,14 @@ def stop_ignoring(disk: Disk, folder: Path, names: Iterable[str]) -> None:
 
 def ignore_key(disk: Disk, path: Path) -> None:
     """Ignore a private key, and the draft that a crash could leave of it."""
-    ignore(disk, path.parent, [path.name, f"{path.name}.tmp"])
+    with suppress(PermissionError):  # In a shared folder, the file may be another user's.
+        ignore(disk, path.parent, [path.name, f"{path.name}.tmp"])
 
 
 def ignore_serving_files(disk: Disk, folder: Path) -> None:
     """Ignore the pointer, its proof and the fence, in the pointer's folder."""
-    with suppress(PermissionError):  # Serving matters more, and `doctor` reports what git sees.
+    # Serving matters more, and it reports a folder that cannot be written.
+    with suppress(PermissionError, FileNotFoundError, NotADirectoryError):
         ignore(disk, folder, SERVING_FILES, hidden=True)
 
 
