@@ -1,6 +1,7 @@
 """What all commands share: their common options, confirmation, and the shape of an answer."""
 
 import functools
+import glob
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -67,7 +68,14 @@ class Call(NamedTuple):
         return not self.as_json and sys.stdin is not None and sys.stdin.isatty()
 
     def confirmed(self, flag: bool, question: str) -> bool:
-        return flag or (self.can_ask and click.confirm(visible(question), err=True))
+        """Say whether the flag was given, or else whether a person at a terminal agrees."""
+        try:
+            return flag or (self.can_ask and click.confirm(visible(question), err=True))
+        except click.Abort as stopped:
+            # No input is no consent. On Windows, even the null device passes for a terminal.
+            if isinstance(stopped.__context__, EOFError):
+                return False
+            raise
 
 
 def command(
@@ -164,6 +172,13 @@ def failures(terms: Iterable[Term]) -> Iterator[str]:
                 [("expected", term.expected or "none"), ("actual", term.actual or "none")]
             ):
                 yield f"    {line}"
+
+
+def expanded(names: Iterable[str]) -> Iterator[str]:
+    """Expand wildcards in file names on Windows, whose shells leave that to the program."""
+    for name in names:
+        is_pattern = sys.platform == "win32" and ("*" in name or "?" in name)
+        yield from (sorted(glob.glob(name)) if is_pattern else None) or [name]
 
 
 def split_command(text: str) -> list[str]:

@@ -17,7 +17,8 @@ from .output import say, table
 def register(call: Call, files: tuple[str, ...]) -> Reply:
     """Verify receipts made elsewhere, and keep them. If one fails, none is kept."""
     flywheel = call.open()
-    done = flywheel.register_receipts({name_of(f): read_file(f) for f in dict.fromkeys(files)})
+    names = dict.fromkeys(frame.expanded(files))
+    done = flywheel.register_receipts({name_of(name): read_file(name) for name in names})
     lines = (f"{'Already had' if r.idempotent else 'Registered'} {r.receipt_id}" for r in done)
     return Reply({"success": True, "receipts": done}, lines)
 
