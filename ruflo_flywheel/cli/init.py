@@ -1,5 +1,8 @@
 """The commands `init` and `keygen`."""
 
+import os
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import click
@@ -8,6 +11,7 @@ from ..common.text import short
 from ..evaluation.policy_files import read_policy
 from ..flywheel import Flywheel
 from ..operations.keygen import make_key_pair
+from ..storage.layout import STORE_FOLDER
 from . import frame
 from .frame import PLACE, Call, Reply, command, file_option
 
@@ -40,6 +44,7 @@ def describe_new_store(flywheel: Flywheel) -> Reply:
         lines.append("With no first policy, there will be no epoch 0 to roll back to.")
     if not status.fenced:
         lines.append("ruflo's own store could not be fenced. `ruflo-flywheel recover` tries again.")
+    lines += _about_the_surroundings(flywheel.project_root.resolve())
     value = {
         "success": True,
         "state": status.state,
@@ -50,6 +55,17 @@ def describe_new_store(flywheel: Flywheel) -> Reply:
         "ledgerPublicKeyPem": keys.ledger_public_key_pem,
     }
     return Reply(value, lines)
+
+
+def _about_the_surroundings(root: Path) -> Iterator[str]:
+    """Warn of what lies around a new store: another store, or a git repository."""
+    if outer := next((f for f in root.parents if os.path.isdir(f / STORE_FOLDER)), None):
+        yield f"Note: {outer} has a store too. Commands run in or below {root} use this new one."
+    if any(os.path.exists(folder / ".git") for folder in (root, *root.parents)):
+        yield (
+            "git ignores the store, so `git clean -x` and `git stash --all` would remove it. "
+            "Keep a copy outside the repository with `ruflo-flywheel backup DIR`."
+        )
 
 
 @command("keygen", "keygen signer.pem")

@@ -11,6 +11,8 @@ from ..inputs.keys import KeySource, read_public_keys
 from ..receipts.policy import encode_policy, names_policy
 from ..ruflo.fence import raise_fence, require_no_ruflo_store
 from ..storage.durable import reporting
+from ..storage.gitignore import ignore_serving_files
+from ..storage.pointer import read_pointer
 from .answers import try_to_serve
 from .new_store import create_store, require_no_store
 from .project import Project
@@ -35,6 +37,7 @@ def create(
     with reporting(layout.root, writing=True):
         require_no_store(layout, host)
         require_no_ruflo_store(host.disk, layout.root)
+        _require_a_free_pointer(project)
         key, _ = project.keyring.provide(project.keyring.named)
         genesis = Genesis(
             host.new_id(host.clock()),
@@ -48,8 +51,23 @@ def create(
     start_serving(project)
 
 
+def _require_a_free_pointer(project: Project) -> None:
+    """Refuse to take serving back to epoch 0, as a new store would in a clone of a project."""
+    path = project.layout.pointer
+    if pointer := read_pointer(project.host.disk, path).pointer:
+        raise BadInput(
+            "pointer_exists",
+            f"{path} serves epoch {pointer.serving_epoch} of a store that is not here, and a new "
+            "store would replace it. To bring that store back, run "
+            "`ruflo-flywheel backup . --project-root BACKUP`. To start afresh, move the file away; "
+            "give it as --policy to keep its policy.",
+        )
+
+
 def start_serving(project: Project) -> None:
-    """Fence ruflo's own store, and write a new store's pointer."""
+    """Fence ruflo's own store, keep git away from what is served, and write the first pointer."""
     raise_fence(project.host, project.layout)
+    with reporting(project.layout.pointer.parent, writing=True):
+        ignore_serving_files(project.host.disk, project.layout.pointer.parent)
     if trouble := project.store.write(lambda writer: try_to_serve(writer, promised=True)):
         raise StorageFailed("not_served", f"The store was made.{trouble}")

@@ -5,6 +5,7 @@ from msgspec.structs import asdict
 from ..core.terms import failed
 from ..results import MaterializationResult, RecoveryResult
 from ..ruflo.fence import raise_fence
+from ..storage.gitignore import ignore_serving_files
 from ..storage.writer import Writer
 from .answers import refusal, try_to_serve
 from .project import Project
@@ -40,12 +41,15 @@ def recover(project: Project) -> RecoveryResult:
         discarded_bytes = survey.journal_size - survey.state.length
         result = asdict(_serve(writer))
         result["idempotent"] &= not (finished_bytes or discarded_bytes)
+        fenced = raise_fence(project.host, project.layout)
+        if result["success"]:
+            ignore_serving_files(project.host.disk, project.layout.pointer.parent)
         return RecoveryResult(
             **result,
             state=writer.state.active,
             finished_bytes=finished_bytes,
             discarded_bytes=discarded_bytes,
-            fenced=raise_fence(project.host, project.layout),
+            fenced=fenced,
         )
 
     return project.store.write(serve_and_report, whole=True)
