@@ -30,14 +30,23 @@ def settings(cli):
     return cli("exec", "--print-env").json
 
 
+def ship_a_champion(root):
+    """Leave the file that ruflo's start-up copies into the pointer. Not every release ships one."""
+    (root / ".claude").mkdir()
+    (root / ".claude" / "proven-config.json").write_text('{"championId": "theirs"}')
+
+
 def edited_ruflo(stack, folder, *, version=None, addition=""):
     """A copy of the release that claims another version, or whose applier has more in it."""
+    # The copy finds its dependencies in the same folders, and in the same order.
+    for holder in reversed([stack.package, *stack.package.parents]):
+        if (holder / "node_modules").is_dir():
+            folder /= "ruflo"
+            folder.mkdir()
+            (folder / "node_modules").symlink_to(holder / "node_modules")
     for part in ("bin", "dist"):
         skipped = shutil.ignore_patterns("*.map", "*.d.ts")
         shutil.copytree(stack.package / part, folder / part, ignore=skipped)
-    modules = next(p for p in stack.package.parents if p.name == "node_modules")
-    (folder.parent / "node_modules").symlink_to(modules)
-    (folder / "node_modules").symlink_to(stack.package / "node_modules")
     manifest = json.loads((stack.package / "package.json").read_text())
     manifest["version"] = version or manifest["version"]
     (folder / "package.json").write_text(json.dumps(manifest))
@@ -94,8 +103,7 @@ def test_ruflos_public_key_restricts_the_signer(stack, project):
 
 def test_no_writer_in_ruflo_touches_a_committed_champion(stack, project):
     project.advance(1)
-    (project.root / ".claude").mkdir()
-    (project.root / ".claude" / "proven-config.json").write_text('{"championId": "theirs"}')
+    ship_a_champion(project.root)
     project.layout.pointer.chmod(0o644)  # As git checks it out.
     pointer, root = project.get(POINTER), str(project.root)
     calls = [
@@ -111,7 +119,7 @@ def test_no_writer_in_ruflo_touches_a_committed_champion(stack, project):
 
 
 def test_another_command_keeps_the_champion_and_starts_no_python(stack, project, settings):
-    (project.root / ".claude").mkdir()
+    ship_a_champion(project.root)
     project.layout.pointer.chmod(0o644)
     python = project.base / "python"
     python.write_text(f"#!/bin/sh\ntouch {project.base}/started\n")
@@ -172,7 +180,7 @@ def test_the_hook_stops_and_never_falls_back(stack, project, settings, trouble, 
 
 
 def test_a_project_without_a_store_is_left_to_ruflo(stack, tmp_path, settings):
-    (tmp_path / ".claude").mkdir()
+    ship_a_champion(tmp_path)
     ran = stack.stock(*FLYWHEEL, *RESET, env=settings | NO_PYTHON)
     assert (ran.code, ran.err) == (0, "") and RufloPaths(tmp_path).state.exists()
     assert (tmp_path / ".claude-flow" / "harness-active-policy.json").exists()
@@ -181,7 +189,7 @@ def test_a_project_without_a_store_is_left_to_ruflo(stack, tmp_path, settings):
 def test_a_ruflo_that_we_do_not_know_loses_only_its_flywheel_writes(stack, project):
     addition = """export function forceChampion() {}
         try { fs.writeFileSync('.claude-flow/harness-active-policy.json', '{}'); } catch {}"""
-    changed = edited_ruflo(stack, project.base / "ruflo", addition=addition)
+    changed = edited_ruflo(stack, project.base, addition=addition)
     project.layout.pointer.chmod(0o644)
     assert changed.hooked("agent", "list").code == 0
     assert changed.flywheel("status")["state"]["authority"] == "ruflo-flywheel"
@@ -193,7 +201,7 @@ def test_a_ruflo_that_we_do_not_know_loses_only_its_flywheel_writes(stack, proje
 
 
 def test_a_ruflo_that_is_too_old_is_told_before_it_evaluates(stack, project):
-    ran = edited_ruflo(stack, project.base / "ruflo", version="3.38.23").hooked(*FLYWHEEL, "run")
+    ran = edited_ruflo(stack, project.base, version="3.38.23").hooked(*FLYWHEEL, "run")
     assert ran.code == 2 and "ruflo 3.38.23 is too old" in ran.err and '"ran"' not in ran.out
 
 

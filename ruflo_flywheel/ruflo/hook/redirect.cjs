@@ -18,11 +18,18 @@ const STAND_INS = {
 const EVALUATOR = 'services/harness-flywheel.js';
 
 const versions = new Map();
+let lastRedirected;
+
+/** The `base` URL and `version` of the ruflo that a stand-in serves, which its own URL carries. */
+function releaseOf(standInUrl) {
+  const { search, searchParams } = new URL(standInUrl);
+  return search ? Object.fromEntries(searchParams) : lastRedirected; // `require` drops the query.
+}
 
 /** Resolves a stand-in's import of one of ruflo's own modules. Undefined for any other import. */
 function originalOf(specifier, { parentURL }) {
   if (!specifier.startsWith(ORIGINAL)) return undefined;
-  const base = new URL(parentURL).searchParams.get('base');
+  const { base } = releaseOf(parentURL);
   return { url: base + specifier.slice(ORIGINAL.length), format: 'module', shortCircuit: true };
 }
 
@@ -35,7 +42,8 @@ function redirect(resolved, { parentURL }) {
   // Only the evaluator's receipts need mending. Elsewhere ruflo's library stays as it is.
   if (standIn === 'receipt.mjs' && parentURL !== base + EVALUATOR) return resolved;
   const url = new URL(standIn, pathToFileURL(__filename));
-  url.search = new URLSearchParams({ base, version });
+  lastRedirected = { base, version };
+  url.search = new URLSearchParams(lastRedirected);
   return { url: url.href, format: 'module', shortCircuit: true };
 }
 
@@ -53,4 +61,4 @@ function rufloVersion(base) {
   return versions.get(base);
 }
 
-module.exports = { originalOf, redirect };
+module.exports = { originalOf, redirect, releaseOf };

@@ -1,6 +1,7 @@
 // Decides whether this release of ruflo may write to the flywheel. Every release may read it.
 import { readFileSync } from 'node:fs';
 import { fail } from './python.cjs';
+import { releaseOf } from './redirect.cjs';
 
 const OLDEST = '3.39.0';
 const TESTED = '@claude-flow/cli 3.42.5';
@@ -23,7 +24,7 @@ const NEEDED_TEXT = {
 
 /** Fails unless the ruflo that the stand-in at `standInUrl` serves is one that we know. */
 export function requireKnownRelease(standInUrl) {
-  const { base, version } = Object.fromEntries(new URL(standInUrl).searchParams);
+  const { base, version } = releaseOf(standInUrl);
   if (version.localeCompare(OLDEST, 'en', { numeric: true }) < 0) {
     fail(`ruflo ${version} is too old: its receipts cannot be promoted. ` +
       `Install ${OLDEST} or later, such as ${TESTED}.`, 2);
