@@ -36,7 +36,10 @@ def list_keys(project: Project) -> Keys:
 def trust_key(project: Project, key: KeySource, mandate: Mandate) -> OrderResult:
     """Accept receipts that a key signs."""
     order = r.TrustKey(mandate.reason, mandate.actor, _key_id(project, key))
-    return give_order(project, order, mandate, f"{order.key} is trusted.")
+    message = f"{order.key} is trusted."
+    if order.key in project.store.read(lambda survey: survey.state.trust.distrusted_keys):
+        message += " This lifts its distrust, so its pending receipts count again."
+    return give_order(project, order, mandate, message)
 
 
 def distrust_key(project: Project, key: KeySource, mandate: Mandate) -> OrderResult:

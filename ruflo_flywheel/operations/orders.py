@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
+from msgspec.structs import replace
+
 from ..core import requests as r
 from ..core.signing import KeyFinder
 from ..core.state import Settings
@@ -65,7 +67,12 @@ def revoke(project: Project, given_id: str, mandate: Mandate) -> OrderResult:
 def rollback(project: Project, to_epoch: int, mandate: Mandate) -> OrderResult:
     """Serve an earlier epoch's champion as a new epoch."""
     order = r.Rollback(mandate.reason, mandate.actor, to_epoch)
-    return give_order(project, order, mandate, f"The champion of epoch {to_epoch} is back.")
+    done = f"The champion of epoch {to_epoch} is back."
+    result = give_order(project, order, mandate, done)
+    if not result.idempotent:
+        return result
+    unchanged = f"The champion of epoch {to_epoch} is the champion already, so nothing changed."
+    return replace(result, reason=result.reason.replace(done, unchanged))
 
 
 def reconfigure(
