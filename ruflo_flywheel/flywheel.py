@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 from . import limits
 from .audit.diff import Change, changes
 from .audit.listing import JournalLine
+from .common.canonical import canonical
 from .common.values import Json
 from .core.records import Commit
 from .core.requests import Allowances
@@ -18,6 +19,7 @@ from .inputs.keys import KeySource, read_public_keys
 from .operations import create, explain, keys, orders, promote, queries, recover, register, replay
 from .operations.orders import Mandate, checked_settings
 from .operations.project import Project
+from .receipts.model import Receipt
 from .results import (
     EvaluationReceipt,
     Explanation,
@@ -140,13 +142,18 @@ class Flywheel:
 
         return evaluate_candidate(self._project, input)
 
-    def register_receipt(self, data: bytes | str, source: str = "The receipt") -> Registration:
+    def register_receipt(
+        self, data: bytes | str | Receipt, source: str = "The receipt"
+    ) -> Registration:
         """Verify a receipt made elsewhere, and keep it. `source` names it in an InvalidReceipt."""
         return self.register_receipts({source: data})[0]
 
-    def register_receipts(self, receipts: Mapping[str, bytes | str]) -> list[Registration]:
+    def register_receipts(
+        self, receipts: Mapping[str, bytes | str | Receipt]
+    ) -> list[Registration]:
         """Register several receipts, by name. If one does not verify, none is kept."""
-        return register.register_receipts(self._project, receipts)
+        texts = {n: r if isinstance(r, bytes | str) else canonical(r) for n, r in receipts.items()}
+        return register.register_receipts(self._project, texts)
 
     def promote_flywheel_candidate(
         self,

@@ -3,17 +3,15 @@
 import json
 from datetime import datetime
 from itertools import islice
-from typing import Any, get_args
+from typing import Any
 
 import click
 
 from ..audit.listing import JournalLine
 from ..common.times import write_time
-from ..core.requests import Request
+from ..operations.replay import KINDS
 from .frame import Call, Reply, command
 from .output import compact_json, table
-
-_KINDS = [kind.__struct_config__.tag for kind in get_args(Request)]
 
 
 @command("journal", "journal --from 10 --to 20 --kind promote")
@@ -23,9 +21,9 @@ _KINDS = [kind.__struct_config__.tag for kind in get_args(Request)]
     "--kind",
     "kinds",
     multiple=True,
-    type=click.Choice(_KINDS),
+    type=click.Choice(KINDS),
     metavar="KIND",
-    help=f"One of {', '.join(_KINDS)}.",
+    help=f"One of {', '.join(KINDS)}.",
 )
 @click.option("--containing", metavar="TEXT", help="Only records with this text, such as an ID.")
 @click.option("--limit", type=click.IntRange(0, 2**53 - 1), metavar="N", help="Stop after N.")

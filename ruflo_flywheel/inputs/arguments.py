@@ -1,6 +1,7 @@
 """Checking the arguments that a program passes."""
 
 import os
+import re
 from collections.abc import Iterable
 from typing import TypeVar
 
@@ -33,6 +34,8 @@ def checked_text(text: str, what: str) -> str:
     if not isinstance(text, str) or not text.strip():
         raise BadInput("invalid_argument", f"Give the {what} (--{what}): the journal keeps it.")
     limits.enforce(len(text), limits.NOTE_CHARACTERS, "characters", f"The {what}")
+    if not text.isascii() and re.search("[\ud800-\udfff]", text):
+        raise BadInput("invalid_text", f"The {what} is not valid Unicode. Give it in UTF-8.")
     return text.strip()
 
 
@@ -42,7 +45,7 @@ def actor_name(actor: str | None) -> str:
     import getpass
 
     try:
-        return getpass.getuser()
+        return os.fsencode(getpass.getuser()).decode(errors="backslashreplace")
     except (OSError, KeyError):  # A container's user may have no name.
         return "unknown"
 

@@ -7,7 +7,7 @@ from ..inputs.files import FilePath
 from ..inputs.keys import KeySource
 from ..storage.durable import reporting
 from ..storage.host import Host
-from ..storage.keyring import Keyring
+from ..storage.keyring import LEDGER_KEY_VARIABLE, Keyring, SuppliedKey
 from ..storage.layout import Layout
 from ..storage.store import Store
 
@@ -24,9 +24,21 @@ class Project:
             raise BadInput("invalid_argument", "The lock timeout must be 0 or more seconds.")
         self.layout, self.host = Layout(root), host
         self.store = Store(self.layout, host, lock_timeout_s)
+        self._ledger_key = ledger_key
         self.keyring = Keyring(host.disk, ledger_key)
         # The ID, signer and bytes of the last few, so that register and promote verify only once.
         self.verified_receipts = deque[tuple[str, str | None, bytes]](maxlen=_REMEMBERED_RECEIPTS)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Pickle what opens the same store in another process, but never a key itself."""
+        if self._ledger_key and isinstance(self.keyring.named, SuppliedKey):
+            raise BadInput(
+                "invalid_argument",
+                "A handle that was given its ledger key as text or through a pipe cannot be "
+                f"pickled. Give the key as a file, or in {LEDGER_KEY_VARIABLE}.",
+            )
+        key_file = self.keyring.named.path if self._ledger_key and self.keyring.named else None
+        return Project, (self.layout.root, key_file, self.store.lock_timeout_s, self.host)
 
     def require_store(self) -> None:
         """Raise BadInput unless the project has a store."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
+from typing import get_args
 
 import msgspec
 
@@ -10,11 +11,14 @@ from ..common.times import to_milliseconds, write_time
 from ..core.history import JournalHistory
 from ..core.records import Transaction
 from ..core.replay import EMPTY
+from ..core.requests import Request
 from ..core.state import State
 from ..errors import BadInput
 from ..results import Replay
 from ..storage.survey import Survey
 from .project import Project
+
+KINDS = [kind.__struct_config__.tag for kind in get_args(Request)]
 
 
 def journal_lines(
@@ -23,6 +27,15 @@ def journal_lines(
     """List the records of transactions `first` to `last`. Damaged lines pass the other filters."""
     project.require_store()
     wanted = set(kinds)
+    if unknown := wanted.difference(KINDS):
+        reason = f"There is no kind {min(unknown)!r:.80}. Give any of {', '.join(KINDS)}."
+        raise BadInput("invalid_argument", reason)
+    return _matching_lines(project, first, last, wanted, containing)
+
+
+def _matching_lines(
+    project: Project, first: int, last: int | None, wanted: set[str], containing: str | None
+) -> Iterator[JournalLine]:
     for line in list_lines(project.host.disk, project.layout.journal):
         if last is not None and line.transaction > last:
             return
