@@ -13,6 +13,7 @@ from ruflo_flywheel.common.canonical import canonical
 from ruflo_flywheel.common.keys import SigningKey
 from ruflo_flywheel.core.state import Summary
 from ruflo_flywheel.evaluation.evaluate import evaluate, sign_payload
+from ruflo_flywheel.receipts.exact_policy import EVIDENCE_BEGAN
 from ruflo_flywheel.receipts.model import Receipt
 
 START_MS = 1_800_000_000_000
@@ -59,5 +60,7 @@ def make_receipt(
     summary = Summary(state, "", "", 0)
     data = evaluate(EvaluationInput(**options), summary, lambda: now_ms, counting_ids())
     payload = msgspec.json.decode(data, type=Receipt).payload
+    # The state does not say which reset came last, so the clock places these, as it does ruflo's.
+    del payload.evidence.verification[EVIDENCE_BEGAN]
     payload = msgspec.structs.replace(payload, **(edit or {}))
     return canonical(sign_payload(payload, key(signer) if signer else None))

@@ -11,7 +11,7 @@ from unittest.mock import patch
 
 from ruflo_flywheel.core import records
 from ruflo_flywheel.core.replay import EMPTY
-from ruflo_flywheel.core.rules.v1 import epochs
+from ruflo_flywheel.core.rules.v2 import epochs
 from ruflo_flywheel.operations import evaluate, recover
 from ruflo_flywheel.storage import durable, index, lock, pointer, survey, witness, writer
 from ruflo_flywheel.storage.disk import Disk
@@ -97,7 +97,7 @@ def _serve_first(real: Callable[..., Any], self: Writer, request: Any, find_key:
     def seal(*arguments: Any) -> Any:
         data, after = real_seal(*arguments)
         if new := pointer.pointer_for(after, self._host.clock()):
-            pointer.write_pointer(self._disk, self._layout.pointer, new, self._access, first=True)
+            self._publish(self._layout.pointer, pointer.encode_pointer(new, after))
         return data, after
 
     real_seal = vars(writer)["seal"]

@@ -3,13 +3,16 @@
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
 from msgspec import UNSET
 
 from ruflo_flywheel.core.requests import Allowances, Promote
 from ruflo_flywheel.core.rules.case import Case, case_for
-from ruflo_flywheel.core.rules.v1 import epochs
+from ruflo_flywheel.core.rules.v2 import epochs
+from ruflo_flywheel.receipts.exact_policy import EXACT_BASELINE, EXACT_POLICY
+from ruflo_flywheel.receipts.model import PairedOutcome, Payload, Receipt, TermVerification
 
-from .fixtures import START_MS, key, policy
+from .fixtures import START_MS, counting_ids, key, policy
 from .tally import Job, Settings, Tally, require
 from .world import ORDER, World, simulated
 
@@ -33,6 +36,33 @@ def _made_before_a_reset(world: World) -> str:
     return world.submit(2, now_ms=START_MS - 1)
 
 
+def _edited(change: Callable[[Payload], dict[str, Any]], **options: Any) -> Flaw:
+    def register(world: World) -> str:
+        sound = msgspec.json.decode(world.receipt(2, **options), type=Receipt).payload
+        return world.submit(2, edit=change(sound), **options)
+
+    return register
+
+
+def _verifying(member: str, value: str) -> Flaw:
+    def change(payload: Payload) -> dict[str, Any]:
+        verification = payload.evidence.verification | {member: value}
+        return {"evidence": msgspec.structs.replace(payload.evidence, verification=verification)}
+
+    return _edited(change)
+
+
+def _signed_for_by_a_stranger(payload: Payload) -> dict[str, Any]:
+    claim = TermVerification("audit", "signature-verified", "inline:gates", "stranger")
+    return {"term_verification": [payload.term_verification[0], claim]}
+
+
+def _pairs_that_barely_gain(payload: Payload) -> dict[str, Any]:
+    """Raise every pair by 1,000, which keeps its delta and leaves almost no lift."""
+    pairs = payload.paired_outcomes or []
+    return {"paired_outcomes": [PairedOutcome(pair.task_id, "1001", "1002") for pair in pairs]}
+
+
 FLAWS: dict[str, Flaw] = {
     "baselineRef": _made_with(baseline=policy(7)),
     "decision": _made_with(gates={"safety": False}),
@@ -50,6 +80,11 @@ FLAWS: dict[str, Flaw] = {
     "issuedAt": _made_before_a_reset,
     "pairedOutcomes": _made_with(edit={"paired_outcomes": UNSET}),
     "sequentialTest": _made_with(wins=13, losses=1),
+    "lineageId": _made_with(edit={"lineage_id": counting_ids(7)(START_MS)}),
+    "candidatePolicy": _verifying(EXACT_POLICY, '{"weight":99.5}'),
+    "baselinePolicy": _verifying(EXACT_BASELINE, OTHER_ID),
+    "gates.audit.attestor": _edited(_signed_for_by_a_stranger, gates={"audit": True}),
+    "pairedLift": _edited(_pairs_that_barely_gain),
 }
 TERMS = (*FLAWS, "promotedAt")
 

@@ -24,6 +24,7 @@ from .watched import Watched
 JOURNAL = "/project/.ruflo-flywheel/journal"
 WITNESS = "/project/.ruflo-flywheel/witness"
 POINTER = "/project/.claude-flow/harness-active-policy.json"
+PROOF = "/project/.claude-flow/harness-active-policy.proof.json"
 ORDER: dict[str, Any] = {"reason": "test", "actor": "suite", "confirmation": True}
 
 

@@ -6,7 +6,7 @@ Run it once, when a format is new. A golden store is never written again.
 import msgspec
 
 from faultsuite.fixtures import key
-from faultsuite.world import JOURNAL, ORDER, POINTER, WITNESS, simulated
+from faultsuite.world import JOURNAL, ORDER, POINTER, PROOF, WITNESS, simulated
 from ruflo_flywheel import Flywheel
 from ruflo_flywheel.core.records import FORMAT_VERSION
 from ruflo_flywheel.storage.durable import ensure_folder
@@ -50,13 +50,18 @@ def every_kind_of_transaction():
     return world
 
 
-if __name__ == "__main__":
-    world, folder = every_kind_of_transaction(), DATA / "golden" / str(FORMAT_VERSION)
+def write_store(folder):
+    world = every_kind_of_transaction()
     folder.mkdir(parents=True)
     checkpoints = [name for name in world.image() if "/checkpoint" in name]
-    for name in (JOURNAL, WITNESS, POINTER, *checkpoints):
+    for name in (JOURNAL, WITNESS, POINTER, PROOF, *checkpoints):
         path = folder / name.removeprefix("/project/")
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(world.get(name))
     replay = msgspec.json.encode(world.open().replay())
     (folder / "replay.json").write_bytes(msgspec.json.format(replay) + b"\n")
+    return folder
+
+
+if __name__ == "__main__":
+    write_store(DATA / "golden" / str(FORMAT_VERSION))

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import struct
 import zlib
 
 import rfc8785
@@ -12,6 +13,27 @@ _REQUESTS = """genesis register promote spend expire revoke rollback reconfigure
     rotateLedgerKey evidenceReset repair import"""
 _ACTIVE = ["activeGateVersion", "activePolicySchemaVersion", "activeSafetyEnvelopeRef"]
 _SETTINGS = ["gateVersion", "policySchemaVersion", "safetyEnvelopeRef"]
+_STATUSES = ["evaluated", "consumed", "expired", "revoked"]
+# The members of the signed summary that are left out while they have these values.
+_AT_FIRST = {
+    "retiredKeys": [],
+    "trust": {"trustedKeys": [], "distrustedKeys": [], "substitutions": [], "attestors": []},
+    "evidence": {"number": 0, "tests": 0, "notBefore": None, "reason": None},
+    "serving": None,
+    "transactionCount": 0,
+    "commitCount": 0,
+    "receiptCount": 0,
+    "pendingCount": 0,
+    "expiredBelow": 0,
+    "repairedEpoch": 0,
+    "headOffset": 0,
+    "importing": False,
+    "rulesVersion": 1,
+    "trustOffset": 0,
+    "rotationOffsets": [],
+    "firstSettings": None,
+    "evidenceBegan": None,
+}
 
 
 def _id(value):
@@ -26,15 +48,94 @@ def _record(line, kind):
     return record
 
 
+def _header(version):
+    rest = b'"record":"header","format":"ruflo-flywheel-journal","version":%d}' % version
+    return b'{"crc":"%08x",%b\n' % (zlib.crc32(rest), rest)
+
+
+def _exact(value):
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
+
+
+def _root(rows):
+    """Hash a table, given as {key: value} in bytes: 4,096 buckets, in 64 groups."""
+
+    def digest(data):
+        return hashlib.sha256(data).digest() if any(data) else bytes(32)
+
+    buckets = [b""] * 4096
+    for key in sorted(rows):
+        buckets[int.from_bytes(key[:2]) >> 4] += key + rows[key]
+    groups = [b"".join(map(digest, buckets[at : at + 64])) for at in range(0, 4096, 64)]
+    return digest(b"".join(map(digest, groups))).hex()
+
+
+def _status(store, receipt):
+    is_swept = receipt["status"] == "evaluated" and receipt["ordinal"] < store["expiredBelow"]
+    return "expired" if is_swept else receipt["status"]
+
+
+def _receipt_row(receipt):
+    return struct.pack(
+        ">QQ??IBQQQ36s",
+        *(receipt[name] for name in ("ordinal", "registeredAt", "historic", "signed", "copies")),
+        _STATUSES.index(receipt["status"]),
+        receipt["testIndex"],
+        receipt["promotedAt"] or 0,
+        receipt["servingEpoch"],
+        (receipt["promotionTransactionId"] or "").encode(),
+    )
+
+
+def _state_id(store):
+    receipts = store["receipts"]
+    store["receiptCount"] = len(receipts)
+    store["pendingCount"] = [_status(store, r) for r in receipts.values()].count("evaluated")
+    summary = {name: store[name] for name, first in _AT_FIRST.items() if store[name] != first}
+    summary.update(active=store["state"], ledgerKey=store["ledgerKey"])
+    summary["receipts"] = _root(
+        {bytes.fromhex(k[7:]): _receipt_row(r) for k, r in receipts.items()}
+    )
+    counters = store["counters"].items()
+    summary["counters"] = _root({bytes.fromhex(k[7:]): n.to_bytes(8) for k, n in counters})
+    return _id(summary)
+
+
+def _raise_epoch(store, step):
+    state, params, version = store["state"], step["params"], store["rulesVersion"]
+    assert step["servingEpoch"] > (state["servingEpoch"] if store["serving"] else -1)
+    state["servingEpoch"] = step["servingEpoch"]
+    store["params"] = json.loads(rfc8785.dumps(params)) if version == 1 else params
+    store["serving"] = {
+        "params": None,
+        "previousChampionRef": step["previousChampionRef"],
+        "chain": store["chain"],
+        "tests": store["evidence"]["tests"],
+        "policyId": None if params is None else _id(_exact(store["params"])),
+        "rulesVersion": version,
+    }
+
+
+def _add_receipt(store, step):
+    new = {"status": "evaluated", "promotedAt": None, "promotionTransactionId": None}
+    new.update({name: step[name] for name in ("receiptId", "registeredAt", "historic")})
+    new.update(ordinal=len(store["receipts"]), signed=False, copies=0, testIndex=0, servingEpoch=0)
+    receipt = store["receipts"].setdefault(step["receiptId"], new)
+    receipt["copies"] += 1
+    receipt["signed"] |= step["signer"] is not None
+
+
 def _apply(store, step):
-    state, receipts, served = store["state"], store["receipts"], store["served"]
-    kind, receipt = step["kind"], receipts.get(step.get("receiptId"))
+    state, kind = store["state"], step["kind"]
+    receipt = store["receipts"].get(step.get("receiptId"))
+    if receipt and kind != "addReceipt":
+        receipt["status"] = _status(store, receipt)
     if kind == "recordCommit":
         commit = dict(step["commit"])
         link = {"previous": commit["previousLedgerHead"], "commitId": commit.pop("commitId")}
         assert link == {"previous": state["ledgerHead"], "commitId": _id(commit)}
-        assert commit["sequence"] == store["sequence"] + 1
-        store.update(sequence=commit["sequence"], nextHead=_id(link))
+        assert commit["sequence"] == store["commitCount"] + 1
+        store.update(commitCount=commit["sequence"], nextHead=_id(link))
     elif kind == "consumeReceipt":
         assert receipt["status"] == "evaluated"
         receipt.update(status="consumed", promotionTransactionId=step["transactionId"])
@@ -47,41 +148,42 @@ def _apply(store, step):
         state["activeChampionRef"] = step["championRef"]
         _apply(store, step | {"kind": "setSettings"})
     elif kind == "raiseEpoch":
-        assert step["servingEpoch"] > served.get("servingEpoch", -1)
-        state["servingEpoch"] = served["servingEpoch"] = step["servingEpoch"]
-        store["params"], served["previous"] = step["params"], step["previousChampionRef"]
-        served.update(chain=store["chain"], sequentialTests=store["testsSpent"])
+        _raise_epoch(store, step)
     elif kind == "recordPromotion":
-        receipt["promotedAt"] = step["promotedAt"]
+        receipt.update(promotedAt=step["promotedAt"], servingEpoch=step["servingEpoch"])
+        settings = dict(zip(_SETTINGS, [state[name] for name in _ACTIVE], strict=True))
+        store["firstSettings"] = store["firstSettings"] or settings
     elif kind == "beginLineage":
         assert state["lineageId"] == ""
         state["lineageId"], store["importing"] = step["lineageId"], step["importing"]
     elif kind == "endImport":
         store["importing"] = False
     elif kind == "addReceipt":
-        new = {"status": "evaluated", "promotedAt": None, "promotionTransactionId": None}
-        new.update(receiptId=step["receiptId"], registeredAt=step["registeredAt"])
-        receipts.setdefault(step["receiptId"], new)
+        _add_receipt(store, step)
     elif kind == "spendTest":
-        store["testsSpent"] = max(store["testsSpent"], step["testIndex"])
+        receipt["testIndex"] = step["testIndex"]
+        tests = max(store["evidence"]["tests"], step["testIndex"])
+        store["evidence"] = store["evidence"] | {"tests": tests}
     elif kind == "closeReceipt":
         assert receipt["status"] != "consumed" and step["status"] in ("expired", "revoked")
         receipt["status"] = step["status"]
     elif kind == "expirePending":
-        for pending in [each for each in receipts.values() if each["status"] == "evaluated"]:
-            pending["status"] = "expired"
+        store["expiredBelow"] = len(store["receipts"])
     elif kind == "setSettings":
         state.update(zip(_ACTIVE, [step["settings"][name] for name in _SETTINGS], strict=True))
     elif kind == "setTrust":
-        store["trust"] = step["trust"]
+        store.update(trust=step["trust"], trustOffset=store["offset"])
     elif kind == "setLedgerKey":
-        store.setdefault("retired", []).append(store["ledgerKey"])
-        assert step["key"] not in store["retired"]
+        assert step["key"] not in store["retiredKeys"]
+        if store["ledgerKey"]:
+            store["retiredKeys"] = [*store["retiredKeys"], store["ledgerKey"]]
+            store["rotationOffsets"] = [*store["rotationOffsets"], store["offset"]]
         store["ledgerKey"] = step["key"]
     elif kind == "setEvidence":
-        store["testsSpent"] = step["evidence"]["tests"]
+        store.update(evidence=step["evidence"], evidenceBegan=store["chain"])
     else:
         assert kind == "markRepaired", f"unknown step {kind}"
+        store["repairedEpoch"] = state["servingEpoch"]
 
 
 def _transaction(store, number, lines):
@@ -94,17 +196,25 @@ def _transaction(store, number, lines):
         items = ("importedReceipt", "importedCommit", "importedState")
         assert store["importing"] and request["item"]["kind"] in items
     head = {"number": number, "transactionId": intent["transactionId"], "at": intent["at"]}
-    assert intent == head | {"rulesVersion": 1, "previousChain": store["chain"]}
+    version = intent["rulesVersion"]
+    assert store["rulesVersion"] <= version <= store["format"]
+    assert kind != "register" or version == store["rulesVersion"]
+    assert intent == head | {"rulesVersion": version, "previousChain": store["chain"]}
     store["chain"] = head["chain"] = _id(store["chain"].encode() + b"".join(lines[:-1]))
-    store.update(at=intent["at"], transactionCount=number)
+    store.update(at=intent["at"], transactionCount=number, rulesVersion=version)
     for step in steps:
         _apply(store, step)
+    store["importing"] &= kind in ("genesis", "import")
     if number > 1 and store["state"] != before:
         store["state"]["transactionVersion"] += 1
     if kind == "register":
         assert commit == head and [step["kind"] for step in steps] == ["addReceipt"]
         return
     signatures, key = commit.pop("signatures"), store["ledgerKey"]
+    store["headOffset"] = store["offset"]
+    if version > 1:
+        policy_id = store["serving"]["policyId"] if store["serving"] else None
+        head.update(policyId=policy_id, stateId=_state_id(store))
     assert commit == head | {"state": store["state"], "ledgerKey": key}
     handover = kind == "rotateLedgerKey" and not request["oldKeyLost"]
     assert set(signatures) == ({key, old_key} if handover else {key})
@@ -114,30 +224,52 @@ def _transaction(store, number, lines):
         public.verify(base64.b64decode(signature, validate=True), signed)
 
 
+def _hashable(value):
+    if isinstance(value, dict):
+        return {key: _hashable(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return [_hashable(item) for item in value]
+    return str(value) if isinstance(value, int) and abs(value) >= 2**53 else value
+
+
+def _check_pointer(store, pointer):
+    state, serving, params = store["state"], store["serving"], store["params"]
+    body = {"servingEpoch": state["servingEpoch"], "lineageId": state["lineageId"]}
+    body.update(previous=serving["previousChampionRef"], params=_hashable(params))
+    body.update(chain=serving["chain"], sequentialTests=serving["tests"])
+    body.update(championId=state["activeChampionRef"], championRef=state["activeChampionRef"])
+    body.update(provenanceTier="oracle:test-exec", layer="repo/local")
+    time = json.loads(pointer)["appliedAt"]  # The journal determines all the rest.
+    body.update(materializationHash=_id(body), appliedAt=time, materializedAt=time, params=params)
+    encode = rfc8785.dumps if serving["rulesVersion"] == 1 else _exact
+    assert pointer == encode(dict(sorted(body.items()))) + b"\n"
+
+
 def read(project_root):
     path = project_root / ".claude-flow/harness-active-policy.json"
     pointer = path.read_bytes() if path.exists() else None
     witness = _record((project_root / ".ruflo-flywheel/witness").read_bytes(), "witness")
     journal = (project_root / ".ruflo-flywheel/journal").read_bytes()[: witness["length"]]
     header, *lines = journal.splitlines(keepends=True)
-    assert _record(header, "header") == {"format": "ruflo-flywheel-journal", "version": 1}
+    version = _record(header, "header")["version"]
+    assert version in (1, 2) and header == _header(version)
     state = dict.fromkeys(["activeChampionRef", *_ACTIVE]) | {"ledgerHead": "sha256:" + "0" * 64}
     state.update(lineageId="", servingEpoch=0, transactionVersion=0)
-    store = {"state": state, "params": None, "chain": _id(header), "ledgerKey": None}
-    store.update(testsSpent=0, sequence=0, receipts={}, served={})
+    store = _AT_FIRST | {"state": state, "params": None, "chain": _id(_header(1))}
+    store.update(ledgerKey=None, receipts={}, counters={}, format=version, offset=len(header))
     ends = [i for i, line in enumerate(lines, 1) if json.loads(line)["record"] == "commit"]
     for number, (start, end) in enumerate(zip([0, *ends], ends, strict=False), 1):
         _transaction(store, number, lines[start:end])
-    seen = {"length": len(journal), "chain": store["chain"], "sequentialTests": store["testsSpent"]}
+        store["offset"] += sum(map(len, lines[start:end]))
+    tests = store["evidence"]["tests"]
+    seen = {"length": len(journal), "chain": store["chain"], "sequentialTests": tests}
     seen.update(lineageId=state["lineageId"], servingEpoch=state["servingEpoch"])
     assert ends[-1] == len(lines) and witness == seen
     if pointer is not None or store["params"] is not None:
-        body = store["served"] | {"params": store["params"], "lineageId": state["lineageId"]}
-        body.update(championId=state["activeChampionRef"], championRef=state["activeChampionRef"])
-        body.update(provenanceTier="oracle:test-exec", layer="repo/local")
-        time = json.loads(pointer)["appliedAt"]  # The journal determines all the rest.
-        body.update(materializationHash=_id(body), appliedAt=time, materializedAt=time)
-        assert pointer == rfc8785.dumps(body) + b"\n"
+        _check_pointer(store, pointer)
     result = {name: store[name] for name in ("params", "at", "transactionCount", "chain", "trust")}
-    result.update(state=state, ledgerKey=store["ledgerKey"], testsSpent=store["testsSpent"])
-    return result | {"receiptStates": list(store["receipts"].values())}
+    result.update(state=state, ledgerKey=store["ledgerKey"], testsSpent=tests)
+    shown = ("receiptId", "registeredAt", "promotedAt", "promotionTransactionId")
+    receipts = store["receipts"].values()
+    states = [{n: r[n] for n in shown} | {"status": _status(store, r)} for r in receipts]
+    return result | {"receiptStates": states}

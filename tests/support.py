@@ -74,7 +74,12 @@ def reseal(history, find_key):
     state, chunks = EMPTY, [HEADER_LINE]
     for intent, steps, *_ in history:
         data, state = seal(
-            state, intent.request, steps, Moment(intent.at, intent.transaction_id), find_key
+            state,
+            intent.request,
+            steps,
+            Moment(intent.at, intent.transaction_id),
+            intent.rules_version,
+            find_key,
         )
         chunks.append(data)
     return b"".join(chunks), state

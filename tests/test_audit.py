@@ -15,7 +15,8 @@ from ruflo_flywheel.common.canonical import canonical
 from ruflo_flywheel.core import replay, steps
 from ruflo_flywheel.core.records import Malformed, encode_line
 from ruflo_flywheel.core.requests import Register
-from ruflo_flywheel.core.rules.v1 import epochs, transitions
+from ruflo_flywheel.core.rules.v1 import transitions
+from ruflo_flywheel.core.rules.v2 import epochs
 from ruflo_flywheel.storage.pointer import pointer_for
 from ruflo_flywheel.storage.witness import witness_of
 
@@ -226,7 +227,7 @@ def test_a_key_holder_who_commits_false_statistics_is_caught(victim):
     lie = victim.receipt(edit={"corpus_hash": OTHER_ID})
     receipt_id = register_unchecked(victim, lie)
     # An honest writer verifies a registration again, since no head has signed it.
-    refused(StoreDamaged, victim.promote, receipt_id)
+    assert victim.promote(receipt_id).code == "invalid_receipt"
     victim.flywheel._project.verified_receipts.append((receipt_id, key("signer").key_id, lie))
     assert victim.promote(receipt_id).success
     assert findings(victim) == [("invalid_receipt", 2)]

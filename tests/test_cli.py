@@ -120,7 +120,7 @@ def test_looking_back(project, cli):
     for wrong in (["--at", "1/2/2030"], ["--at", "1999-01-01"], ["--epoch", 9]):
         assert cli("replay", *wrong).code == 2
     shown = cli("show", 1).out
-    assert "promote by suite" in shown and shown.count("\nok  ") == 13 and "FAILS" not in shown
+    assert "promote by suite" in shown and shown.count("\nok  ") == 16 and "FAILS" not in shown
     assert cli("revoke", pending, *WHY).code == 0 and "FAILS  status" in cli("show", pending).out
 
 

@@ -60,7 +60,7 @@ def test_transcripts_and_code_run(page, tmp_path, monkeypatch):
 def test_the_demo():
     ran = execute("sh", ROOT / "examples" / "demo.sh")
     assert ran.code == 0 and "Refused (stale_baseline)" in ran.out
-    assert ran.out.endswith("{'bodyWeight': 1, 'rarityPower': 1.5, 'titleWeight': 2.5}\n")
+    assert ran.out.endswith("{'titleWeight': 2.5, 'bodyWeight': 1, 'rarityPower': 1.5}\n")
 
 
 def test_every_command_named_in_a_page_or_a_message_exists_with_its_options():

@@ -69,7 +69,7 @@ def test_what_is_scored_is_what_is_served_and_a_scorer_cannot_change_it(world):
     made = evaluate(world, candidate={"list": [2 / 3], "text": "1.5"}, tasks=TASKS, scorer=scorer)
     world.promote(made.receipt_id)
     served = json.dumps(read_served_policy(world.root, host=world.host).params)
-    assert served == '{"list": [0.666666666667], "text": "1.5"}' and seen.count(served) == 12
+    assert served == '{"list": [0.6666666666666666], "text": "1.5"}' and seen.count(served) == 12
 
 
 def test_exactly_as_many_scorers_run_at_once_as_asked(world):

@@ -11,18 +11,24 @@ import pytest
 import rfc8785
 
 from faultsuite.fixtures import key
-from faultsuite.world import JOURNAL, ORDER, POINTER, WITNESS
+from faultsuite.world import JOURNAL, ORDER, POINTER, PROOF, WITNESS
 from ruflo_flywheel import AuditOptions, Flywheel, StoreDamaged, read_served_policy
 from ruflo_flywheel.core.records import FORMAT_VERSION, HEADER_LINE, Header, encode_line
 from ruflo_flywheel.core.requests import Import, Request
 from ruflo_flywheel.core.steps import Step
 
 from . import reader
+from .make_golden import write_store
 from .support import COMMAND, DATA, ROOT, TESTS, execute, refused
 
-GOLDEN = DATA / "golden" / str(FORMAT_VERSION)
+GOLDEN = sorted((DATA / "golden").iterdir())
 PAGE = (ROOT / "journal_format.md").read_text(encoding="utf-8")
 KINDS = [*get_args(Request), *get_args(Import.__annotations__["item"]), *get_args(Step)]
+
+
+@pytest.fixture(scope="module")
+def every_kind(tmp_path_factory):
+    return write_store(tmp_path_factory.mktemp("today") / "store")
 
 
 def test_the_pages_example_is_what_is_written(world):
@@ -30,6 +36,8 @@ def test_the_pages_example_is_what_is_written(world):
     assert journal.encode() == world.get(JOURNAL)
     assert rest.encode() == world.get(WITNESS) + world.get(POINTER)
     commit = json.loads(journal.splitlines()[-1])
+    head = {name: value for name, value in commit.items() if name != "crc"}
+    assert json.loads(world.get(PROOF)) == {"heads": [head], "rotations": []}
     signatures, _ = commit.pop("signatures"), commit.pop("crc")
     assert signed.strip().encode() == rfc8785.dumps(commit)
     ledger = key("ledger")
@@ -38,9 +46,9 @@ def test_the_pages_example_is_what_is_written(world):
 
 
 @pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.__name__)
-def test_every_kind_is_on_the_page_and_in_the_golden_store(kind):
+def test_every_kind_is_on_the_page_and_in_the_next_golden_store(kind, every_kind):
     tag = kind.__struct_config__.tag
-    assert f'"kind":"{tag}"'.encode() in (GOLDEN / ".ruflo-flywheel" / "journal").read_bytes()
+    assert f'"kind":"{tag}"'.encode() in (every_kind / ".ruflo-flywheel" / "journal").read_bytes()
     [row] = re.findall(rf"^\| (?:`\w+`, )?`{tag}`.*", PAGE, re.MULTILINE)
     members = set(kind.__struct_encode_fields__) - {"reason", "actor"}
     assert "As `promote`" in row or {name for name in members if f"`{name}`" not in row} == set()
@@ -49,12 +57,13 @@ def test_every_kind_is_on_the_page_and_in_the_golden_store(kind):
 def test_the_reader_is_short_and_imports_nothing_of_ours():
     source = (TESTS / "reader.py").read_text(encoding="utf-8")
     imports = [n for n in ast.walk(ast.parse(source)) if isinstance(n, ast.Import | ast.ImportFrom)]
-    assert len(source.splitlines()) < 150
+    assert len(source.splitlines()) < 300
     assert not re.search(r"ruflo_flywheel|faultsuite|from \.", " ".join(map(ast.unparse, imports)))
 
 
-def test_the_reader_gets_our_state_from_the_golden_store():
-    assert reader.read(GOLDEN) == json.loads(msgspec.json.encode(Flywheel.open(GOLDEN).replay()))
+def test_the_reader_gets_our_state_from_every_kind_of_transaction_in_each_format(every_kind):
+    for root in (*GOLDEN, every_kind):
+        assert reader.read(root) == json.loads(msgspec.json.encode(Flywheel.open(root).replay()))
 
 
 def test_the_reader_gets_our_state_from_a_store_written_today(project):
@@ -64,9 +73,9 @@ def test_the_reader_gets_our_state_from_a_store_written_today(project):
     assert reader.read(project.root) == json.loads(msgspec.json.encode(project.flywheel.replay()))
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_a_golden_store_opens_whole_and_carries_on(version, tmp_path):
-    root = shutil.copytree(DATA / "golden" / str(version), tmp_path / "copy")
+@pytest.mark.parametrize("golden", GOLDEN, ids=lambda golden: golden.name)
+def test_a_golden_store_opens_whole_and_carries_on(golden, tmp_path):
+    root = shutil.copytree(golden, tmp_path / "copy")
     (tmp_path / "ledger.pem").write_bytes(key("second ledger").to_pem())
     flywheel = Flywheel.open(root, ledger_key=tmp_path / "ledger.pem")
     expected = json.loads((root / "replay.json").read_bytes())
@@ -76,6 +85,7 @@ def test_a_golden_store_opens_whole_and_carries_on(version, tmp_path):
     assert read_served_policy(root).params == expected["params"]
     assert flywheel.rollback(5, **ORDER).materialized
     assert flywheel.audit(AuditOptions(ledger_public_keys=[key("ledger").key_id])).findings == ()
+    assert reader.read(root) == json.loads(msgspec.json.encode(flywheel.replay()))
 
 
 def test_replay_gives_the_same_bytes_under_any_hash_seed_locale_and_time_zone():
@@ -85,7 +95,7 @@ def test_replay_gives_the_same_bytes_under_any_hash_seed_locale_and_time_zone():
         {"PYTHONHASHSEED": "3", "LC_ALL": "tr_TR", "PYTHONIOENCODING": "cp1254", "TZ": "HST10"},
     ]
     for limit in (["--epoch", "5"], ["--at", "2027-01-15T08:00"]):
-        words = *COMMAND, "replay", "--json", "--project-root", GOLDEN, *limit
+        words = *COMMAND, "replay", "--json", "--project-root", GOLDEN[-1], *limit
         [ran] = {execute(*words, env=place, text=False) for place in places}
         assert ran.code == 0 and ran.json["transactionCount"] > 20
 

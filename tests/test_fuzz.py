@@ -105,7 +105,9 @@ def test_nonsense_under_good_checksums_is_survived_and_can_be_repaired(files):
     world.open().audit()
     try_everything(world)
     world.open().repair(accept_loss=True, **ORDER)
-    assert world.open().audit().findings == ()
+    # A junk registration stays, as a finding: giving it up would cost whatever came after it.
+    junk = {line.transaction for line in world.open().journal(kinds=["register"])}
+    assert [f for f in world.open().audit().findings if f.transaction not in junk] == []
 
 
 def test_a_journal_with_no_line_end_is_read_in_bounded_memory(project):

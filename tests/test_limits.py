@@ -8,7 +8,7 @@ import pytest
 
 from faultsuite.fixtures import scores
 from ruflo_flywheel import BadInput, limits
-from ruflo_flywheel.receipts.policy import encode_policy
+from ruflo_flywheel.receipts.exact_policy import encode_policy
 
 from .support import COMMAND, execute, refused
 
@@ -66,7 +66,7 @@ PAST = {
     "tasks": (SCORES, lambda _: rows(1_000_000), "50,000 paired tasks"),
     "a receipt's tasks": (REGISTER, receipt_with(heldOutDeltas=["1"] * 50_001), "50,000 paired"),
     "draws": (REGISTER, receipt_with(iterations=10**15), "500,000,000 bootstrap draws"),
-    "an integer": (POLICY, lambda _: f'{{"a": {2**53}}}', "9,007,199,254,740,991"),
+    "an integer": (POLICY, lambda _: f'{{"a": {2**64}}}', "more than 64 bits"),
     "an endless integer": (POLICY, lambda _: f'{{"a": {"9" * 10**6}}}', "9,007,199,254,740,991"),
     "a score": (SCORES, lambda _: rows(9, "1e21"), "limit of 1e+21"),
     "a lift": (SCORES, lambda _: rows(9, "1e10"), "1,000,000,000,000,000,000,000"),
@@ -116,7 +116,7 @@ def test_a_receipts_limits_are_exact(victim, edit, at, past):
     "policy",
     [
         json.loads(nested(65)),
-        {"a": 2**53},
+        {"a": 2**64},
         {"a": "x" * 2**20},
         {"a": [0.5] * 250_000},  # Past it only once its fractions are strings.
         {"k" * 10**5: [0.5] * 200},

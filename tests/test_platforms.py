@@ -30,7 +30,7 @@ def test_on_linux_every_sync_reaches_the_kernel(project, monkeypatch):
     receipt_id, folders = project.submit(), []
     monkeypatch.setattr(os, "fsync", lambda d: folders.append(stat.S_ISDIR(os.fstat(d).st_mode)))
     project.promote(receipt_id)
-    assert folders == [False, False, True, False, True]
+    assert folders == [False, *[False, True] * 3]
 
 
 def test_on_macos_every_sync_reaches_the_medium_or_fails(tmp_path, monkeypatch):
@@ -42,7 +42,7 @@ def test_on_macos_every_sync_reaches_the_medium_or_fails(tmp_path, monkeypatch):
     receipt_id = world.submit()
     commands.clear()
     world.promote(receipt_id)
-    assert commands == [getattr(fcntl, "F_FULLFSYNC", 51)] * 5
+    assert commands == [getattr(fcntl, "F_FULLFSYNC", 51)] * 7
 
     def unsupported(*_):
         raise OSError(errno.ENOTSUP, "Operation not supported")

@@ -18,11 +18,12 @@ from ruflo_flywheel import BadInput, InvalidReceipt
 from ruflo_flywheel.common.canonical import MAX_INTEGER, canonical
 from ruflo_flywheel.common.keys import public_pem
 from ruflo_flywheel.receipts.decimals import write_decimal
+from ruflo_flywheel.receipts.exact_policy import encode_policy
 from ruflo_flywheel.receipts.gates import ruflo as statistics
 from ruflo_flywheel.receipts.gates import sequential
 from ruflo_flywheel.receipts.gates.bootstrap import resample
 from ruflo_flywheel.receipts.model import PairedOutcome, Receipt
-from ruflo_flywheel.receipts.policy import encode_policy, served_params
+from ruflo_flywheel.receipts.policy import served_params
 from ruflo_flywheel.receipts.verify import admit_receipt
 
 from .support import OTHER_ID, refused
@@ -131,7 +132,7 @@ def test_with_no_list_of_paths_only_ruflos_schema_has_its_numbers_restored(schem
 @pytest.mark.parametrize(
     ("policy", "code", "named"),
     [
-        ({"a": [{"rate": 1.23456e-10}]}, "imprecise_number", "a[0].rate"),
+        ({"a": [{"seed": 2**64}]}, "limit_exceeded", "a[0].seed"),
         ({"a": math.nan}, "invalid_value", "a is nan"),
         ({"a": {1: 2}}, "invalid_value", "the key 1"),
         ({"a": b"x"}, "invalid_value", "a is b'x'"),

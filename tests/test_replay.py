@@ -50,7 +50,10 @@ UUID = GENESIS.intent.transaction_id
     ],
 )
 def test_replay_refuses_a_step_that_breaks_a_constraint(step, problem):
-    assert problem in refused(Malformed, run_steps, STATES[-1], [step], OTHER_ID).problem
+    assert (
+        problem
+        in refused(Malformed, run_steps, STATES[-1], ORDERED.intent, [step], OTHER_ID).problem
+    )
 
 
 def edited(transaction, part, **fields):
@@ -67,6 +70,10 @@ LATE_IMPORT = r.Import(r.ImportedState(None, None, Settings(), EvidencePeriod(),
         (edited(ORDERED, "intent", request=GENESIS.intent.request), "is out of place"),
         (edited(ORDERED, "intent", request=LATE_IMPORT), "imports too late"),
         (edited(ORDERED, "commit", state=STATES[0].active), "has a head that"),
+        (edited(ORDERED, "commit", state_id=OTHER_ID), "has a head that"),
+        (edited(ORDERED, "commit", policy_id=None), "has a head that"),
+        (edited(ORDERED, "intent", rules_version=1), "goes back to older rules"),
+        (REGISTRATION._replace(steps=(s.AddReceipt(OTHER_ID, None, 0, False),)), "another receipt"),
         (edited(ORDERED, "commit", ledger_key=UNSET), "has a head that"),
         (edited(REGISTRATION, "commit", signatures={}), "does more than register"),
         (edited(REGISTRATION, "commit", state=STATES[3].active), "does more than register"),

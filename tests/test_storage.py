@@ -68,12 +68,14 @@ def test_recovery_and_quarantine_leave_a_log_record(world, caplog):
 def test_a_promotion_syncs_the_journal_then_the_witness_then_the_pointer(world):
     receipt_id = world.submit()
     calls = [str(c) for c, _ in calls_during(world, lambda: world.promote(receipt_id)) if c.changes]
-    pointer = "harness-active-policy.json.tmp"
+    proof, pointer = "harness-active-policy.proof.json.tmp", "harness-active-policy.json.tmp"
     assert [call for call, _ in itertools.groupby(calls)] == [
         "write journal",
         "sync journal",
         *(f"{step} witness.tmp" for step in ("create", "write", "sync", "rename")),
         "sync_folder .ruflo-flywheel",
+        *(f"{step} {proof}" for step in ("create", "write", "sync", "rename")),
+        "sync_folder .claude-flow",
         *(f"{step} {pointer}" for step in ("create", "write", "sync", "rename")),
         "sync_folder .claude-flow",
     ]

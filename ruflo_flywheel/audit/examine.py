@@ -11,19 +11,16 @@ For each transaction:
 from collections.abc import Callable, Collection
 from contextlib import closing
 
-import msgspec
-
-from ..common.canonical import canonical
 from ..core import requests as r
 from ..core.history import JournalHistory, payload_of, synopsis_of
 from ..core.records import Malformed, Transaction, Unknown
 from ..core.replay import EMPTY
-from ..core.rules import RULES
+from ..core.rules import RULES, Rules
 from ..core.rules.case import Moment
 from ..core.signing import required_signers, rightly_signed
 from ..core.state import State
 from ..errors import BadInput, StoreDamaged
-from ..receipts.policy import names_policy, served_params
+from ..receipts.policy import served_params
 from ..storage.journal import Journal
 from .receipts import Claim, ReceiptChecker
 from .report import Coverage, Finding
@@ -46,12 +43,17 @@ class Examination:
         self.findings: list[Finding] = []
         self.coverage = Coverage()
         self.read_to_the_end = False
+        self._junk: set[tuple[str, str | None]] = set()  # Each copy's receipt ID and signer.
         self.stopped_at_debris = False  # The only fault was bytes that a torn write could leave.
 
     def run(
         self, end: int, observe: Observer, *, workers: int = 1, stop_at_first: bool = False
     ) -> None:
-        """With `stop_at_first`, `state` ends as the last one that is beyond doubt."""
+        """Examine the journal up to `end`, and show each transaction to `observe`.
+
+        With `stop_at_first`, `state` ends as the last one that is beyond doubt. A junk
+        registration casts none, unless it was promoted: anyone can append one.
+        """
 
         def bad_receipt(number: int, offset: int, problem: str) -> None:
             self.add("invalid_receipt", number, offset, problem)
@@ -65,7 +67,7 @@ class Examination:
                     self._check_pins(transaction, after)
                     self._check_receipt(transaction, receipts)
                     self._check_decision(before, transaction)
-                    if stop_at_first and self.findings:
+                    if stop_at_first and self._is_in_doubt(before, transaction):
                         return
                     self.coverage.transactions += 1
                     self.state = after
@@ -86,6 +88,18 @@ class Examination:
     def add_damage(self, damage: StoreDamaged, number: int | None = None) -> None:
         reason = f"{damage.problem[0].upper()}{damage.problem[1:]}. {damage.remedy}"
         self.findings.append(Finding(damage.code, damage.file, number, damage.offset, reason))
+
+    def _is_in_doubt(self, before: JournalHistory, transaction: Transaction) -> bool:
+        """Say whether the findings so far are damage. Those of a registration are put aside."""
+        request = transaction.intent.request
+        if isinstance(request, r.Register) and self.findings:
+            self.findings.clear()
+            if not before.copy_signed_by(request.receipt_id, request.signer):
+                self._junk.add((request.receipt_id, request.signer))
+        elif isinstance(request, r.Promote) and (request.receipt_id, request.signer) in self._junk:
+            place = transaction.intent.number, transaction.offset
+            self.add("invalid_receipt", *place, "the receipt that it promotes does not verify")
+        return bool(self.findings)
 
     def _check_head(self, transaction: Transaction, after: State) -> None:
         commit = transaction.commit
@@ -129,50 +143,54 @@ class Examination:
 
     def _check_decision(self, before: JournalHistory, transaction: Transaction) -> None:
         intent = transaction.intent
+        rules = RULES[intent.rules_version]
         problem: str | None
         try:
-            decision = RULES[intent.rules_version].decide(
+            decision = rules.decide(
                 before, intent.request, Moment(intent.at, intent.transaction_id)
             )
             if (
                 decision.request.kind != intent.request.kind
                 or not decision.steps
-                or (_encoded(decision.steps) != _encoded(transaction.steps))
+                or (rules.encode(decision.steps) != rules.encode(transaction.steps))
             ):
                 terms = ", ".join(term.term for term in decision.failures)
                 why = f"it fails {terms}" if terms else "its request gives other steps, or none"
                 problem = f"this {intent.request.kind} should not have been recorded: {why}"
             else:
-                problem = self._check_grounds(before, intent.request)
+                problem = self._check_grounds(before, intent.request, rules)
         except (Malformed, BadInput, ValueError, RecursionError) as error:
             problem = f"the decision cannot be made again ({error})"
         if problem:
             self.add("wrong_decision", intent.number, transaction.offset, problem)
 
-    def _check_grounds(self, before: JournalHistory, request: r.Request) -> str | None:
+    def _check_grounds(
+        self, before: JournalHistory, request: r.Request, rules: Rules
+    ) -> str | None:
         """Count what a decision took on trust, and check that a policy belongs to its name."""
         coverage = self.coverage
         item = request.item if isinstance(request, r.Import) else request
         coverage.decisions += not isinstance(request, r.Import)
-        if isinstance(item, r.Promote):
-            payload = payload_of(before.copies(item.receipt_id)[0])
+        if isinstance(item, r.Promote) and (
+            copy := before.copy_signed_by(item.receipt_id, item.signer)
+        ):
+            payload = payload_of(copy)
             grades = [term.verification for term in payload.term_verification]
             coverage.asserted_gates += grades.count("trusted-assertion")
             coverage.signed_gates += len(grades) - grades.count("trusted-assertion")
             coverage.aggregate_promotions += not payload.paired_outcomes
         elif isinstance(item, r.Genesis | r.ImportedState) and item.params is not None:
-            if not names_policy(item.champion_ref, item.params):
+            if not rules.is_named_by(item.champion_ref, item.params):
                 return "the policy does not match the champion's ID"
         elif isinstance(item, r.ImportedCommit):
             coverage.imported_commits += 1
             for copy in before.copies(item.commit.receipt_id):
                 receipt = synopsis_of(copy)
-                recorded = canonical([item.commit.candidate_id, item.params])
-                if recorded != canonical([receipt.candidate_id, served_params(receipt)]):
+                forms = (
+                    rules.candidate_of(receipt) or served_params(receipt),
+                    served_params(receipt),
+                )
+                is_its_policy = rules.encode(item.params) in map(rules.encode, forms)
+                if item.commit.candidate_id != receipt.candidate_id or not is_its_policy:
                     return "the imported commit does not serve its receipt's candidate"
         return None
-
-
-def _encoded(steps: object) -> bytes:
-    """Steps compare as bytes, because in Python 1 equals True."""
-    return msgspec.json.encode(steps, order="sorted")

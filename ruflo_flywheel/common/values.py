@@ -14,6 +14,8 @@ Json = Any
 JsonObject = dict[str, Any]
 Trail = tuple[str | int, ...]
 
+_64_BITS = range(-(2**63), 2**64)  # Signed or unsigned.
+
 
 def decode_text(data: bytes, source: str) -> str:
     try:
@@ -27,8 +29,8 @@ def decode_text(data: bytes, source: str) -> str:
         ) from None
 
 
-def parse_json(text: str, source: str, first_line: int = 1) -> Json:
-    """Read JSON as JavaScript would (1.0 is 1), but refuse a repeated key."""
+def parse_json(text: str, source: str, first_line: int = 1, *, exact: bool = False) -> Json:
+    """Read JSON, and refuse a repeated key. Unless `exact`, 1.0 is 1, as in JavaScript."""
 
     def unique(pairs: list[tuple[str, Json]]) -> JsonObject:
         members = dict(pairs)
@@ -38,7 +40,9 @@ def parse_json(text: str, source: str, first_line: int = 1) -> Json:
         return members
 
     try:
-        return json.loads(text, object_pairs_hook=unique, parse_float=parse_number)
+        return json.loads(
+            text, object_pairs_hook=unique, parse_float=float if exact else parse_number
+        )
     except json.JSONDecodeError as error:
         raise BadInput(
             "invalid_json",
@@ -60,7 +64,7 @@ def map_leaves(
     value: Json,
     change: Callable[[Json, Trail], Json],
     source: str,
-    levels: float = limits.NESTING_LEVELS,
+    levels: float = math.inf,
     trail: Trail = (),
 ) -> Json:
     """Copy a JSON value, passing each scalar and the way to it through `change`."""
@@ -76,14 +80,25 @@ def map_leaves(
     return {k: map_leaves(v, change, source, levels, (*trail, k)) for k, v in value.items()}
 
 
-def check_value(value: Json, source: str) -> Json:
-    """Copy a value, refusing whatever JSON cannot hold exactly."""
+def check_value(value: Json, source: str, *, exact: bool = False) -> Json:
+    """Copy a value, refusing whatever JSON cannot hold.
+
+    An `exact` copy keeps any finite float, and any integer of 64 bits. Otherwise numbers are
+    JavaScript's: 1.0 becomes 1, and none may be past 2**53.
+    """
 
     def check(leaf: Json, trail: Trail) -> Json:
         if leaf is None or isinstance(leaf, bool):
             return leaf
         if isinstance(leaf, str):
             return str.__str__(leaf)
+        if exact and isinstance(leaf, float) and math.isfinite(leaf):
+            return float(leaf)
+        if exact and isinstance(leaf, int):
+            if int(leaf) not in _64_BITS:
+                reason = f"{source}: {spell(trail)} needs more than 64 bits. Give it as a string."
+                raise BadInput("limit_exceeded", reason)
+            return int(leaf)
         if isinstance(leaf, int) or (isinstance(leaf, float) and math.isfinite(leaf)):
             if abs(leaf) > MAX_INTEGER:
                 where = f"{source}: {spell(trail)}"
@@ -95,7 +110,7 @@ def check_value(value: Json, source: str) -> Json:
             "Use a finite number, a string, a boolean or null.",
         )
 
-    return map_leaves(value, check, source)
+    return map_leaves(value, check, source, limits.NESTING_LEVELS)
 
 
 def spell(trail: Trail) -> str:

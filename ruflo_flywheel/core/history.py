@@ -10,11 +10,15 @@ from ..common.values import JsonObject
 from ..receipts.model import AnyReceipt, Payload, Receipt, Synopsis
 from .records import Malformed, Transaction
 from .requests import ImportedReceipt, Register, stored_receipt
-from .state import Settings, State
-from .steps import RaiseEpoch
+from .state import Settings, State, Trust
+from .steps import RaiseEpoch, SetTrust
 
 T = TypeVar("T", Receipt, AnyReceipt)
 Copy = Register | ImportedReceipt
+
+
+class UnreadableReceipt(Malformed):
+    """A registration holds something that is no receipt. Anyone who can append could add one."""
 
 
 class Epoch(NamedTuple):
@@ -30,6 +34,7 @@ class Champion(NamedTuple):
     ref: str
     params: JsonObject
     settings: Settings
+    rules_version: int
 
 
 class JournalHistory(NamedTuple):
@@ -76,7 +81,20 @@ class JournalHistory(NamedTuple):
         head = epoch.transaction.commit.state if epoch else None
         if not epoch or not head or not head.active_champion_ref or epoch.raised.params is None:
             return None
-        return Champion(head.active_champion_ref, epoch.raised.params, head.settings)
+        return Champion(
+            head.active_champion_ref,
+            epoch.raised.params,
+            head.settings,
+            epoch.transaction.intent.rules_version,
+        )
+
+    def trust_at(self, serving_epoch: int) -> Trust:
+        """Read whose word counted when an epoch began."""
+        entry = self.state.epochs.get(serving_epoch)
+        step = self.transaction_at(entry.trust_offset).step(SetTrust) if entry else None
+        if step is None:
+            raise Malformed(f"the trust of epoch {serving_epoch} is no longer where it was")
+        return step.trust
 
     def epochs(self, newest: int | None = None) -> Iterator[Epoch]:
         """Read the epochs backwards, from `newest` or from the current one."""
@@ -110,5 +128,7 @@ def _decode(copy: Copy, decoder: "msgspec.json.Decoder[T]") -> T:
         read_time(receipt.payload.issued_at)
         read_time(receipt.payload.expires_at)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
-        raise Malformed(f"the stored receipt {copy.receipt_id} is unreadable ({error})") from None
+        raise UnreadableReceipt(
+            f"the stored receipt {copy.receipt_id} is unreadable ({error})"
+        ) from None
     return receipt

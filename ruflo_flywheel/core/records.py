@@ -3,7 +3,7 @@
 import hashlib
 import zlib
 from collections.abc import Iterable
-from typing import Annotated, Literal, NamedTuple, TypeVar
+from typing import Annotated, Final, Literal, NamedTuple, TypeVar, get_args
 
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
@@ -12,10 +12,10 @@ from ..common.canonical import digest_id
 from ..common.keys import KeyId
 from ..common.types import ContentId, Count, Milliseconds, Strict, Uuid7
 from .requests import Request
-from .state import ActivePolicyState
+from .state import ActivePolicyState, Version
 from .steps import Step
 
-FORMAT_VERSION = 1
+FORMAT_VERSION: Final = 2
 MAX_LINE_BYTES = 64 * 2**20
 MAX_STEPS = 16
 CHECKED_FROM = len(b'{"crc":"00000000",')
@@ -36,7 +36,7 @@ class Intent(Strict, frozen=True, tag_field="record", tag="intent"):
     number: Count
     transaction_id: Uuid7
     at: Milliseconds
-    rules_version: Literal[1]
+    rules_version: Version
     previous_chain: ContentId
     request: Request
 
@@ -53,6 +53,8 @@ class Commit(Strict, frozen=True, kw_only=True, tag_field="record", tag="commit"
     at: Milliseconds
     state: ActivePolicyState | UnsetType = UNSET
     ledger_key: KeyId | UnsetType = UNSET
+    policy_id: ContentId | UnsetType | None = UNSET  # This and the next, from format 2 on.
+    state_id: ContentId | UnsetType = UNSET
     signatures: dict[KeyId, HeadSignature] | UnsetType = UNSET
     chain: ContentId
 
@@ -106,8 +108,12 @@ def decode_line(line: bytes, decoder: "msgspec.json.Decoder[T]", offset: int = 0
         raise Unknown(f"a record is not one that this release knows ({error})", offset) from None
 
 
-HEADER_LINE = encode_line(Header("ruflo-flywheel-journal", FORMAT_VERSION))
-FIRST_CHAIN = digest_id(HEADER_LINE)
+# All have one length, so raising a journal's version moves no transaction.
+HEADER_LINES: dict[Version, bytes] = {
+    version: encode_line(Header("ruflo-flywheel-journal", version)) for version in get_args(Version)
+}
+HEADER_LINE = HEADER_LINES[FORMAT_VERSION]
+FIRST_CHAIN = digest_id(HEADER_LINES[1])  # In every format, so that no chain value ever changes.
 
 
 def next_chain(previous: str, lines: Iterable[bytes]) -> str:

@@ -8,13 +8,15 @@ what it expected, and a signed head names the state that the steps give.
 from collections.abc import Sequence
 from typing import assert_never
 
-from msgspec import UNSET
 from msgspec.structs import replace
 
+from ..common.exact import as_served, exact_id
+from ..errors import BadInput
 from . import steps as s
+from .head_members import with_state
 from .ledger import FIRST_HEAD
-from .records import FIRST_CHAIN, HEADER_LINE, Malformed, Transaction
-from .requests import Genesis, Import, Register
+from .records import FIRST_CHAIN, HEADER_LINE, Commit, Intent, Malformed, Transaction
+from .requests import Genesis, Import, Register, needs_ledger_key
 from .state import ActivePolicyState, EpochEntry, ReceiptEntry, Serving, Settings, State
 
 EMPTY = State(
@@ -26,6 +28,7 @@ EMPTY = State(
 
 
 def apply(state: State, transaction: Transaction) -> State:
+    """Return the state after a transaction, or raise Malformed if it breaks a constraint."""
     intent, steps, commit, offset, end = transaction
     request = intent.request
     try:
@@ -35,43 +38,55 @@ def apply(state: State, transaction: Transaction) -> State:
         )
         _require(isinstance(request, Genesis) == (intent.number == 1), "is out of place")
         _require(state.importing or not isinstance(request, Import), "imports too late")
-        after = run_steps(state, steps, commit.chain)
-        signed = not isinstance(request, Register)
-        if signed:
-            _require(
-                (commit.state, commit.ledger_key) == (after.active, after.ledger_key),
-                "has a head that its steps do not give",
-            )
+        _require(intent.rules_version >= state.rules_version, "goes back to older rules")
+        after = run_steps(state, intent, steps, commit.chain)
+        if needs_ledger_key(request):
+            _require(commit == with_state(commit, after), "has a head that its steps do not give")
         else:
-            _require(
-                [type(step) for step in steps] == [s.AddReceipt]
-                and commit.state is commit.ledger_key is commit.signatures is UNSET,
-                "does more than register a receipt",
-            )
+            _check_unsigned(state, transaction)
     except Malformed as error:
         raise Malformed(f"transaction {intent.number} {error.problem}", offset) from None
+    return replace(after, length=end)
+
+
+def run_steps(state: State, intent: Intent, steps: Sequence[s.Step], chain: str) -> State:
+    """Do the part of `apply` that a writer needs first, to know which head to sign."""
+    after = replace(state, chain=chain, rules_version=intent.rules_version)
+    for step in steps:
+        after = _run_step(after, step)
+    active = after.active
+    if state.transaction_count and active != state.active:
+        active = replace(active, transaction_version=active.transaction_version + 1)
+    signed = needs_ledger_key(intent.request)
     return replace(
         after,
-        chain=commit.chain,
-        length=end,
+        active=active,
         transaction_count=intent.number,
-        head_offset=offset if signed else state.head_offset,
-        importing=after.importing and isinstance(request, Genesis | Import),
+        head_offset=state.length if signed else state.head_offset,
+        unsigned_count=0 if signed else state.unsigned_count + 1,
+        importing=after.importing and isinstance(intent.request, Genesis | Import),
     )
 
 
-def run_steps(state: State, steps: Sequence[s.Step], chain: str) -> State:
-    """The part of `apply` that a writer needs first, to know which head to sign."""
-    after = state
-    for step in steps:
-        after = _run_step(after, step, chain)
-    if state.transaction_count and after.active != state.active:
-        version = state.active.transaction_version + 1
-        after = replace(after, active=replace(after.active, transaction_version=version))
-    return after
+def _check_unsigned(state: State, transaction: Transaction) -> None:
+    """Hold a transaction that anyone could have written to the little that it may do."""
+    intent, steps, commit, _, _ = transaction
+    bare = Commit(
+        number=intent.number, transaction_id=intent.transaction_id, at=intent.at, chain=commit.chain
+    )
+    _require(
+        [type(step) for step in steps] == [s.AddReceipt] and commit == bare,
+        "does more than register a receipt",
+    )
+    added, request = transaction.step(s.AddReceipt), intent.request
+    if intent.rules_version > 1 and added and isinstance(request, Register):
+        named = request.receipt_id, request.signer
+        _require((added.receipt_id, added.signer) == named, "adds another receipt than it holds")
+    _require(intent.rules_version == state.rules_version, "changes the rules with no signature")
 
 
-def _run_step(state: State, step: s.Step, chain: str) -> State:
+def _run_step(state: State, step: s.Step) -> State:
+    """Apply one step. `state` has the transaction's chain value, and its offset as `length`."""
     active = state.active
     match step:
         case s.AddReceipt():
@@ -92,19 +107,15 @@ def _run_step(state: State, step: s.Step, chain: str) -> State:
             _require(expected == active.active_champion_ref, "expects another champion")
             active = replace(active, active_champion_ref=champion_ref)
             return replace(state, active=_with_settings(active, settings))
-        case s.RaiseEpoch(epoch, params, previous_champion_ref):
-            first = state.serving is None and epoch == 0
-            _require(first or epoch > active.serving_epoch, "does not raise the epoch")
-            previous_epoch = active.serving_epoch if state.serving else -1
-            return replace(
-                state,
-                active=replace(active, serving_epoch=epoch),
-                serving=Serving(params, previous_champion_ref, chain, state.evidence.tests),
-                epochs=state.epochs.put(epoch, EpochEntry(state.length, previous_epoch)),
-            )
+        case s.RaiseEpoch():
+            return _raise_epoch(state, step)
         case s.RecordPromotion(receipt_id, promoted_at, serving_epoch=epoch):
             entry = _entry(state, receipt_id)._replace(promoted_at=promoted_at, serving_epoch=epoch)
-            return replace(state, receipts=state.receipts.put(receipt_id, entry))
+            return replace(
+                state,
+                receipts=state.receipts.put(receipt_id, entry),
+                first_settings=state.first_settings or active.settings,
+            )
         case s.SpendTest(receipt_id, test_index):
             return _spend(state, receipt_id, _entry(state, receipt_id), test_index)
         case s.CloseReceipt(receipt_id, status):
@@ -126,17 +137,48 @@ def _run_step(state: State, step: s.Step, chain: str) -> State:
         case s.SetSettings(settings):
             return replace(state, active=_with_settings(active, settings))
         case s.SetTrust(trust):
-            return replace(state, trust=trust)
+            return replace(state, trust=trust, trust_offset=state.length)
         case s.SetLedgerKey(key):
-            _require(key not in state.retired_keys, "brings back a retired ledger key")
-            retired = (*state.retired_keys, state.ledger_key) if state.ledger_key else ()
-            return replace(state, ledger_key=key, retired_keys=retired)
+            return _set_ledger_key(state, key)
         case s.SetEvidence(evidence):
-            return replace(state, evidence=evidence)
+            return replace(state, evidence=evidence, evidence_began=state.chain)
         case s.MarkRepaired():
             return replace(state, repaired_epoch=active.serving_epoch)
         case _:
             assert_never(step)
+
+
+def _raise_epoch(state: State, step: s.RaiseEpoch) -> State:
+    active, epoch, version = state.active, step.serving_epoch, state.rules_version
+    is_first = state.serving is None and epoch == 0
+    _require(is_first or epoch > active.serving_epoch, "does not raise the epoch")
+    try:
+        params = None if step.params is None else as_served(step.params, version)
+        policy_id = None if params is None else exact_id(params)
+    except (ValueError, RecursionError, BadInput):
+        raise Malformed("holds a policy that cannot be served") from None
+    previous_epoch = active.serving_epoch if state.serving else -1
+    tests = state.evidence.tests
+    return replace(
+        state,
+        active=replace(active, serving_epoch=epoch),
+        serving=Serving(params, step.previous_champion_ref, state.chain, tests, policy_id, version),
+        epochs=state.epochs.put(
+            epoch, EpochEntry(state.length, previous_epoch, state.trust_offset)
+        ),
+    )
+
+
+def _set_ledger_key(state: State, key: str) -> State:
+    _require(key not in state.retired_keys, "brings back a retired ledger key")
+    if not state.ledger_key:
+        return replace(state, ledger_key=key)
+    return replace(
+        state,
+        ledger_key=key,
+        retired_keys=(*state.retired_keys, state.ledger_key),
+        rotation_offsets=(*state.rotation_offsets, state.length),
+    )
 
 
 def _add_receipt(state: State, step: s.AddReceipt) -> State:

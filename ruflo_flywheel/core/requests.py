@@ -172,6 +172,11 @@ Request = (
 )
 
 
+def needs_ledger_key(request: Request) -> bool:
+    """Say whether a request's transaction ends in a signed head."""
+    return not isinstance(request, Register)
+
+
 def stored_receipt(request: Request) -> Register | ImportedReceipt | None:
     held = request.item if isinstance(request, Import) else request
     return held if isinstance(held, Register | ImportedReceipt) else None

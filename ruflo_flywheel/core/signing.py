@@ -1,13 +1,13 @@
 """Sealing steps into a transaction, and the ledger key's signature on its head."""
 
 from collections.abc import Callable, Sequence
-from typing import Final
 
 from msgspec import UNSET
 from msgspec.structs import replace
 
 from ..common.canonical import canonical
 from ..common.keys import SigningKey, signature_holds
+from .head_members import with_state
 from .records import (
     Commit,
     Intent,
@@ -18,19 +18,19 @@ from .records import (
     read_transaction,
 )
 from .replay import apply, run_steps
-from .requests import Register, Request, RotateLedgerKey
+from .requests import Request, RotateLedgerKey, needs_ledger_key
 from .rules.case import Moment
-from .state import State
+from .state import State, Version
 from .steps import Step
 
 HEAD_DOMAIN = "ruflo/flywheel-ledger-head/v1"
-RULES_VERSION: Final = 1
 
 KeyFinder = Callable[[str], SigningKey]
 
 
 def required_signers(state: State, request: Request, key_after: str) -> set[str]:
-    if isinstance(request, Register):
+    """Return the keys that must sign a transaction's head: at a rotation, the old and the new."""
+    if not needs_ledger_key(request):
         return set()
     if isinstance(request, RotateLedgerKey) and not request.old_key_lost:
         return {state.ledger_key, key_after}
@@ -42,18 +42,19 @@ def seal(
     request: Request,
     steps: Sequence[Step],
     moment: Moment,
+    version: Version,
     find_key: KeyFinder,
 ) -> tuple[bytes, State]:
-    """The bytes to append, and the state after them."""
+    """Encode and sign a transaction. Returns the bytes to append, and the state after them."""
     now_ms, transaction_id = moment
     number = state.transaction_count + 1
-    intent = Intent(number, transaction_id, now_ms, RULES_VERSION, state.chain, request)
+    intent = Intent(number, transaction_id, now_ms, version, state.chain, request)
     lines = [encode_line(intent), *(encode_line(StepRecord(step)) for step in steps)]
     chain = next_chain(state.chain, lines)
     commit = Commit(number=number, transaction_id=transaction_id, at=now_ms, chain=chain)
-    if not isinstance(request, Register):
-        after = run_steps(state, steps, chain)
-        commit = replace(commit, state=after.active, ledger_key=after.ledger_key)
+    if needs_ledger_key(request):
+        after = run_steps(state, intent, steps, chain)
+        commit = with_state(commit, after)
         body = canonical(commit)
         signers = sorted(required_signers(state, request, after.ledger_key))
         commit = replace(

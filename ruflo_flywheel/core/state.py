@@ -1,14 +1,17 @@
 """What the authority knows after some prefix of its journal."""
 
-from typing import Literal, NamedTuple
+import struct
+from typing import Literal, NamedTuple, get_args
 
 from msgspec import Struct, structs
 
 from ..common.keys import KeyId
 from ..common.types import ContentId, Count, Milliseconds, Name, Strict
 from ..common.values import JsonObject
+from .hashed_table import HashedTable, RowFormat
 from .table import Table
 
+Version = Literal[1, 2]  # A transaction under rules N is in format N.
 ReceiptStatus = Literal["evaluated", "consumed", "expired", "revoked"]
 
 
@@ -89,6 +92,8 @@ class Serving(Strict, frozen=True):
     previous_champion_ref: str | None
     chain: str
     tests: int
+    policy_id: str | None  # The exact ID of `params`.
+    rules_version: int
 
 
 class ReceiptEntry(NamedTuple):
@@ -106,13 +111,37 @@ class ReceiptEntry(NamedTuple):
     transaction_id: str = ""
 
 
+_STATUSES = get_args(ReceiptStatus)
+_RECEIPT_ROW = struct.Struct(">QQ??IBQQQ36s")
+
+
+def _pack_receipt(entry: ReceiptEntry) -> bytes:
+    *opening, status, test_index, promoted_at, serving_epoch, transaction_id = entry
+    closing = test_index, promoted_at, serving_epoch, transaction_id.encode()
+    return _RECEIPT_ROW.pack(*opening, _STATUSES.index(status), *closing)
+
+
+def _unpack_receipt(row: bytes) -> ReceiptEntry:
+    *opening, status, test_index, promoted_at, epoch, transaction_id = _RECEIPT_ROW.unpack(row)
+    closing = test_index, promoted_at, epoch, transaction_id.rstrip(b"\0").decode()
+    return ReceiptEntry._make((*opening, _STATUSES[status], *closing))
+
+
+# A format 2 head signs hashes of these bytes, so they are part of the format.
+RECEIPT_ROWS = RowFormat(_RECEIPT_ROW.size, _pack_receipt, _unpack_receipt)
+COUNTER_ROWS = RowFormat[int](8, lambda count: count.to_bytes(8), int.from_bytes)
+
+
 class EpochEntry(NamedTuple):
+    """Where an epoch began, and where the trust of that time was set."""
+
     offset: int
     previous_epoch: int  # Not always one less: repair skips the epochs that were lost.
+    trust_offset: int
 
 
 class Summary(Struct, frozen=True, rename="camel"):
-    """The part of the state that does not grow with history."""
+    """The part of the state that does not grow with history. A format 2 head signs it all."""
 
     active: ActivePolicyState
     ledger_key: str
@@ -130,16 +159,30 @@ class Summary(Struct, frozen=True, rename="camel"):
     repaired_epoch: int = 0
     head_offset: int = 0
     importing: bool = False
+    rules_version: Version = 1
+    unsigned_count: int = 0  # Transactions since the newest signed head.
+    trust_offset: int = 0
+    rotation_offsets: tuple[int, ...] = ()
+    first_settings: Settings | None = None  # Those of the first promotion.
+    evidence_began: str | None = None  # The chain value of the last reset, repair or import.
 
 
 class State(Summary, frozen=True):
-    receipts: Table[str, ReceiptEntry] = Table()
+    """The summary, and the tables. `copies` and `epochs` only say where to read the journal."""
+
+    receipts: HashedTable[ReceiptEntry] = HashedTable(RECEIPT_ROWS)
+    counters: HashedTable[int] = HashedTable(COUNTER_ROWS)
     copies: Table[tuple[int, int], int] = Table()  # (ordinal, copy) to the offset that holds it.
     epochs: Table[int, EpochEntry] = Table()
 
     @property
     def params(self) -> JsonObject | None:
         return self.serving.params if self.serving else None
+
+    @property
+    def policy_id(self) -> str | None:
+        """Return the exact ID of the policy to serve."""
+        return self.serving.policy_id if self.serving else None
 
     def entry(self, receipt_id: str) -> ReceiptEntry | None:
         entry = self.receipts.get(receipt_id)

@@ -1,19 +1,22 @@
 """An immutable map that is cheap to extend, so that `apply` stays pure at any length of history."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Generic, Protocol, Self, TypeVar
 
 K = TypeVar("K")
 V = TypeVar("V")
+K_contra = TypeVar("K_contra", contravariant=True)
 V_co = TypeVar("V_co", covariant=True)
 
 
-class Base(Protocol[K, V_co]):
+class StaleIndex(Exception):
+    """The checkpoint was replaced or damaged. The store starts again from something sounder."""
+
+
+class Base(Protocol[K_contra, V_co]):
     """Older rows that are kept elsewhere, such as in a checkpoint."""
 
-    def get(self, key: K, /) -> V_co | None: ...
-
-    def keys_from(self, key: K, /) -> Iterator[K]: ...
+    def get(self, key: K_contra, /) -> V_co | None: ...
 
 
 class Table(Generic[K, V]):
@@ -45,13 +48,3 @@ class Table(Generic[K, V]):
         for layer in reversed(self._layers):
             merged.update(layer)
         return merged
-
-
-def keys_starting_with(table: Table[str, V], prefix: str, lowest: str) -> set[str]:
-    """Enough matches to tell none from one from many. `lowest` is the least key that matches."""
-    found = {key for key in table.changes() if key.startswith(prefix)}
-    for key in table.base.keys_from(lowest) if table.base else ():
-        if not key.startswith(prefix) or len(found) > 1:
-            break
-        found.add(key)
-    return found

@@ -28,6 +28,12 @@ def judged(
     return failed(term, code, reason, expected, actual)
 
 
+def junk_receipt(problem: str) -> Term:
+    """Return the refusal of a registration that was written without being verified."""
+    reason = f"The stored receipt does not verify: {problem}. Evaluate the candidate again."
+    return failed("receipt", "invalid_receipt", reason, "verifiable", "junk")
+
+
 def not_registered(receipt_id: str) -> Term:
     """Return the refusal of a receipt that the journal does not hold."""
     reason = f"No receipt {receipt_id} is registered."

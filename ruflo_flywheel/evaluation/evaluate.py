@@ -8,6 +8,7 @@ import msgspec
 
 from .. import limits
 from ..common.canonical import ZERO_ID, canonical, content_id
+from ..common.exact import exact_id, exact_json
 from ..common.keys import SigningKey, public_pem
 from ..common.times import LAST_MS, write_time
 from ..common.values import Json, JsonObject
@@ -17,10 +18,18 @@ from ..inputs.arguments import listed
 from ..inputs.keys import KeySource, read_signing_key
 from ..receipts import model
 from ..receipts.decimals import write_decimal
+from ..receipts.exact_policy import (
+    EVIDENCE_BEGAN,
+    EXACT_BASELINE,
+    EXACT_POLICY,
+    Policy,
+    encode_policy,
+    is_named_by,
+)
 from ..receipts.gates import ruflo as statistics
 from ..receipts.measurements import SCORE, Needs
 from ..receipts.parse import check_workload
-from ..receipts.policy import DECIMAL_PATHS, Policy, encode_policy, names_policy
+from ..receipts.policy import DECIMAL_PATHS
 from ..receipts.verify import RECEIPT_DOMAIN, receipt_id_of
 from .cells import to_task_id
 from .scorers.kept import KeptScores
@@ -78,6 +87,7 @@ def evaluate(
         state,
         candidate,
         baseline_ref,
+        _verification(state, candidate, baseline),
         scores,
         selection,
         corpus_hash,
@@ -134,9 +144,11 @@ def _baseline(given: EvaluationInput, state: Summary) -> tuple[str, JsonObject |
     if given.baseline is None:
         return champion_ref or content_id({}), state.serving.params if state.serving else None
     policy = encode_policy(given.baseline, "The baseline")
-    if champion_ref and names_policy(champion_ref, policy.params):
-        return champion_ref, policy.params
-    return policy.policy_id, policy.params
+    if not champion_ref or not is_named_by(champion_ref, policy.params):
+        return policy.policy_id, policy.params
+    if state.serving and state.serving.params is not None and state.serving.rules_version == 1:
+        return champion_ref, state.serving.params  # Rules 1 rounded and sorted the user's own.
+    return champion_ref, policy.params
 
 
 def _scores(
@@ -169,6 +181,7 @@ def _payload(
     state: Summary,
     candidate: Policy,
     baseline_ref: str,
+    verification: JsonObject,
     scores: Sequence[PairedScore],
     selection: list[str],
     corpus_hash: str,
@@ -216,12 +229,22 @@ def _payload(
         statistics=verdict,
         gates=gates,
         resource_evidence=model.ResourceEvidence(0, 0, 0, "0", 0, "USD"),
-        evidence=model.Evidence(roles, {DECIMAL_PATHS: candidate.decimal_paths}, {}),
+        evidence=model.Evidence(roles, verification, {}),
         term_verification=[_how_verified(gate, given.attestor) for gate in gates],
         decision=statistics.decision(verdict, gates),
         issued_at=write_time(now_ms),
         expires_at=write_time(min(LAST_MS, now_ms + round(given.expires_in_s * 1000))),
     )
+
+
+def _verification(state: Summary, candidate: Policy, baseline: JsonObject | None) -> JsonObject:
+    """Return what ruflo's own fields cannot hold, for the object that it leaves to us."""
+    return {
+        DECIMAL_PATHS: candidate.decimal_paths,
+        EXACT_POLICY: exact_json(candidate.params),
+        EXACT_BASELINE: None if baseline is None else exact_id(baseline),
+        EVIDENCE_BEGAN: state.evidence_began,
+    }
 
 
 def _how_verified(gate: str, attestor: str | None) -> model.TermVerification:

@@ -2,7 +2,7 @@
 
 from ..common.values import JsonObject, parse_json
 from ..inputs.files import FilePath, name_of, read_text
-from ..receipts.policy import encode_policy
+from ..receipts.exact_policy import encode_policy
 
 
 def read_policy(path: FilePath) -> JsonObject:

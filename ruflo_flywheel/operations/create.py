@@ -8,7 +8,7 @@ from ..core.state import Settings
 from ..errors import BadInput, StorageFailed
 from ..inputs.arguments import require_content_id
 from ..inputs.keys import KeySource, read_public_keys
-from ..receipts.policy import encode_policy, names_policy
+from ..receipts.exact_policy import encode_policy, is_named_by
 from ..ruflo.fence import raise_fence, require_no_ruflo_store
 from ..storage.durable import reporting
 from ..storage.gitignore import ignore_serving_files
@@ -31,7 +31,7 @@ def create(
     first = None if policy is None else encode_policy(policy, "The policy")
     if champion_ref is not None:
         require_content_id(champion_ref, "champion")
-        if first and not names_policy(champion_ref, first.params):
+        if first and not is_named_by(champion_ref, first.params):
             reason = f"The policy's ID is {first.policy_id}. Leave out the champion."
             raise BadInput("invalid_argument", reason)
     with reporting(layout.root, writing=True):

@@ -5,17 +5,19 @@ import re
 import msgspec
 from msgspec.structs import replace
 
+from ..common.exact import as_served
 from ..common.values import JsonObject
 from ..core import requests as r
-from ..core.history import Copy, JournalHistory, synopsis_of
+from ..core.history import Copy, JournalHistory, UnreadableReceipt, synopsis_of
 from ..core.records import Transaction
-from ..core.rules import RULES
+from ..core.rules import NEWEST_RULES, RULES
 from ..core.rules.case import case_for
 from ..core.rules.v1.eligibility import trusts
-from ..core.state import EvidencePeriod, Trust
+from ..core.state import EvidencePeriod
 from ..core.steps import AdvanceLedger, RaiseEpoch, RecordCommit, SwapChampion
 from ..core.terms import Term, not_registered
 from ..errors import BadInput
+from ..receipts.exact_policy import candidate_of
 from ..receipts.policy import served_params
 from ..results import EpochView, Explanation, ReceiptView
 from .advice import with_advice
@@ -40,7 +42,7 @@ def terms_now(history: JournalHistory, receipt_id: str, now_ms: int) -> list[Ter
     case = case_for(
         history, r.Promote(receipt_id, held.signer if held else None, allowances, ""), now_ms
     )
-    return [case] if isinstance(case, Term) else RULES[1].judge(case)
+    return [case] if isinstance(case, Term) else NEWEST_RULES.judge(case)
 
 
 def explain(history: JournalHistory, reference: int | str, now_ms: int) -> Explanation:
@@ -76,7 +78,7 @@ def _explain_epoch(
         transaction_number=transaction.intent.number,
         champion_ref=head.active_champion_ref if head else None,
         commit=commit,
-        params=raised.params,
+        params=raised.params and as_served(raised.params, transaction.intent.rules_version),
     )
     if commit is None or history.state.entry(commit.receipt_id) is None:
         return Explanation(epoch, None)
@@ -87,20 +89,20 @@ def _explain_epoch(
 def _terms_then(
     history: JournalHistory, transaction: Transaction, request: r.Promote
 ) -> list[Term]:
-    """The terms as the promotion recorded them. Whether they were true is for `audit`."""
+    """Judge a promotion by the rules and the trust of its time. The rest is for `audit`."""
     case = case_for(history, request, transaction.intent.at)
     swap, advance = transaction.step(SwapChampion), transaction.step(AdvanceLedger)
     head = transaction.commit.state
     if isinstance(case, Term) or not (swap and advance and head):
         return []
-    receipt = case.payload
-    trust = Trust(
-        trusted_keys=(request.signer or "",),
-        substitutions=(receipt.proposer_substitution or "",),
-        attestors=tuple(term.attestor or "" for term in receipt.term_verification),
-    )
     active = replace(head, active_champion_ref=swap.expected, ledger_head=advance.expected)
-    state = replace(history.state, active=active, trust=trust, evidence=EvidencePeriod())
+    state = replace(
+        history.state,
+        active=active,
+        trust=history.trust_at(head.serving_epoch),
+        evidence=EvidencePeriod(),
+        serving=None,
+    )
     entry = case.entry._replace(status="evaluated", promoted_at=0)
     return RULES[transaction.intent.rules_version].judge(case._replace(state=state, entry=entry))
 
@@ -108,13 +110,18 @@ def _terms_then(
 def _receipt(history: JournalHistory, receipt_id: str, terms: list[Term]) -> ReceiptView:
     copies = history.copies(receipt_id)
     shown = best_copy(history, receipt_id, r.Allowances()) or copies[0]
-    synopsis = synopsis_of(shown)
+    try:
+        synopsis = synopsis_of(shown)
+    except UnreadableReceipt:
+        reason = f"The registration of {receipt_id} holds no receipt. It can never be promoted."
+        raise BadInput("invalid_receipt", reason) from None
+    exact = candidate_of(synopsis)
     return ReceiptView(
         state=history.state.receipt_state(receipt_id),
         signers=tuple(held.signer for held in copies if held.signer),
         decision=synopsis.decision,
         statistics=synopsis.statistics,
-        params=served_params(synopsis),
+        params=served_params(synopsis) if exact is None else exact,
         terms=tuple(map(with_advice, terms)),
         receipt=msgspec.json.decode(shown.receipt),
     )

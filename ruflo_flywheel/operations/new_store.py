@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..core.history import JournalHistory
-from ..core.records import HEADER_LINE, Malformed, Transaction
+from ..core.records import FORMAT_VERSION, HEADER_LINE, Malformed, Transaction
 from ..core.replay import EMPTY
 from ..core.requests import Request
-from ..core.rules import RULES
+from ..core.rules import NEWEST_RULES
 from ..core.signing import KeyFinder, seal
 from ..core.state import State
 from ..errors import BadInput
@@ -31,10 +31,12 @@ class Draft:
             yield HEADER_LINE
         for request in requests:
             moment = self._host.moment()
-            decision = RULES[1].decide(JournalHistory(self.state, _unwritten), request, moment)
+            decision = NEWEST_RULES.decide(JournalHistory(self.state, _unwritten), request, moment)
             if decision.failures:
                 raise Malformed(str(decision.failures[0].reason))
-            data, self.state = seal(self.state, request, decision.steps, moment, self._find_key)
+            data, self.state = seal(
+                self.state, request, decision.steps, moment, FORMAT_VERSION, self._find_key
+            )
             yield data
 
 

@@ -9,10 +9,10 @@ from ..core.history import Copy, JournalHistory
 from ..core.ledger import LedgerCommit, head_after
 from ..core.records import Malformed
 from ..core.requests import Allowances, Promote
-from ..core.rules import RULES
+from ..core.rules import NEWEST_RULES
 from ..core.rules.case import Decision, Moment
 from ..core.steps import RecordCommit
-from ..core.terms import Term, failed, not_registered
+from ..core.terms import Term, failed, junk_receipt, not_registered
 from ..errors import BadInput, StoreDamaged
 from ..receipts.verify import admit_receipt
 from ..results import PromotionResult
@@ -78,7 +78,9 @@ def rehearse_promotion(project: Project, given_id: str, allowances: Allowances) 
         if isinstance(copy, Term):
             return refusal(PromotionResult, [copy])
         request = Promote(copy.receipt_id, copy.signer, allowances, actor="")
-        decision = RULES[1].decide(history, request, Moment(project.host.clock(), _REHEARSAL_ID))
+        decision = NEWEST_RULES.decide(
+            history, request, Moment(project.host.clock(), _REHEARSAL_ID)
+        )
         if decision.failures:
             return refusal(PromotionResult, decision.failures, receipt_id=copy.receipt_id)
         commit = _commit_of(history, decision, copy.receipt_id)
@@ -113,13 +115,12 @@ def _verified_copy(
     stored = (receipt_id, copy.signer, bytes(copy.receipt))
     if entry.status == "consumed" or entry.historic or stored in tuple(project.verified_receipts):
         return copy
-    offset = history.state.copies.get((entry.ordinal, 0)) or 0
     try:
         verified = admit_receipt(bytes(copy.receipt), receipt_id)
     except BadInput as error:
-        raise Malformed(f"a stored receipt does not verify ({error.code})", offset) from None
+        return junk_receipt(error.code)
     if (verified.receipt.payload.receipt_id, verified.signer, verified.data) != stored:
-        raise Malformed("a stored receipt is not the one that its record names", offset)
+        return junk_receipt("it is not the one that its record names")
     project.verified_receipts.append(stored)
     return copy
 

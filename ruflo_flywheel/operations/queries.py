@@ -1,10 +1,11 @@
 """Looking at a store. These take no lock, write nothing, and work on read-only media."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from copy import deepcopy
 from itertools import islice, takewhile
 
-from ..core.history import JournalHistory, synopsis_of
+from ..core.history import JournalHistory, UnreadableReceipt, synopsis_of
 from ..core.records import Commit
 from ..core.steps import RecordCommit
 from ..errors import BadInput
@@ -56,7 +57,10 @@ def ledger(history: JournalHistory, limit: int | None) -> History:
 def receipts(history: JournalHistory, limit: int | None) -> list[ReceiptSummary]:
     """List every receipt, or the `limit` registered last, in the order that they were issued."""
     newest = islice(reversed(range(history.state.receipt_count)), _checked_limit(limit))
-    listed = [_summary(history, ordinal) for ordinal in sorted(newest)]
+    listed = []
+    for ordinal in sorted(newest):
+        with suppress(UnreadableReceipt):  # Junk is no receipt, and an audit reports it.
+            listed.append(_summary(history, ordinal))
     return sorted(listed, key=lambda receipt: receipt.issued_at)
 
 

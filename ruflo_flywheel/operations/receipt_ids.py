@@ -3,7 +3,6 @@
 import re
 
 from ..core.state import State
-from ..core.table import keys_starting_with
 from ..errors import BadInput
 
 
@@ -17,8 +16,7 @@ def resolve_receipt_id(state: State, given: str) -> str:
             "first four. `ruflo-flywheel receipts` lists them.",
         )
     prefix = "sha256:" + match[1]
-    lowest = "sha256:" + match[1].ljust(64, "0")
-    found = {prefix} if prefix == lowest else keys_starting_with(state.receipts, prefix, lowest)
+    found = state.receipts.ids_starting_with(prefix)
     if len(found) > 1:
         raise BadInput("ambiguous_id", f"Several receipts begin with {prefix}. Give more digits.")
     return found.pop() if found else prefix

@@ -30,7 +30,7 @@ def register_verified(project: Project, verified: Verified) -> Registration:
         state = writer.state.receipt_state(payload.receipt_id)
         return Registration(state.receipt_id, payload.decision, verified.signer, not added, state)
 
-    return project.store.write(register)
+    return project.store.write(register, keyless=True)
 
 
 def _as_bytes(data: bytes | str) -> bytes:

@@ -13,7 +13,7 @@ from ..common.keys import SigningKey
 from ..common.text import short
 from ..core import requests as r
 from ..core.history import JournalHistory
-from ..core.records import HEADER_LINE
+from ..core.records import FORMAT_VERSION
 from ..core.replay import EMPTY
 from ..core.state import State
 from ..errors import BadInput, StoreDamaged
@@ -22,7 +22,7 @@ from ..inputs.files import FilePath
 from ..inputs.keys import KeySource, read_public_keys
 from ..results import OrderResult
 from ..storage.durable import reporting
-from ..storage.journal import Journal
+from ..storage.journal import Journal, with_header
 from ..storage.keyring import Keyring
 from ..storage.layout import Layout
 from ..storage.pointer import compare_pointer, read_pointer
@@ -62,7 +62,7 @@ class _Patch(NamedTuple):
 
     start: int
     end: int
-    source: Path | None  # None stands for the header, which is the same in every journal.
+    source: Path
     past_witness: bool = False
 
 
@@ -138,8 +138,8 @@ class Repairer:
             return self._install(best, same_up_to, acceptance if best.problem else None)
 
     def _patches(self, sound: State, backup: Layout | None, *, losing: bool) -> list[_Patch]:
-        if backup is None:
-            return [_Patch(0, len(HEADER_LINE), None)] if sound is EMPTY else []
+        if backup is None:  # Every trial gets a sound header, which may be all that is wrong.
+            return [_Patch(0, 0, self._own.path)] if sound is EMPTY else []
         size = Journal(self._disk, backup.journal).size()
         # A backup that runs past the witness shows that the witness is old, and that something
         # may be lost. So it is taken whole only when a loss is accepted.
@@ -184,10 +184,10 @@ class Repairer:
         own, (start, end, source, _) = self._own, patch
         chunks = chain(
             own.read(0, start),
-            Journal(self._disk, source).read(start, end) if source else [HEADER_LINE],
+            Journal(self._disk, source).read(start, end),
             own.read(max(start, end), own.size()),
         )
-        return own.trial(f"restored{number}", chunks, self._access)
+        return own.trial(f"restored{number}", with_header(FORMAT_VERSION, chunks), self._access)
 
     def _install(self, best: _Diagnosis, same_up_to: int, accepted: Acceptance | None) -> Repaired:
         disk, layout, length = self._disk, self._layout, _length(best.sound)
@@ -203,7 +203,8 @@ class Repairer:
             requests.append(r.Repair(accepted.reason, accepted.actor, loss))
         ending = Draft(best.sound, self._host, lambda key_id: key or self._keyring.find(key_id))
         chunks = chain(best.journal.read(0, length), ending.chunks(requests))
-        self._own.replace(chunks, self._access)
+        version = FORMAT_VERSION if accepted else best.sound.rules_version
+        self._own.replace(with_header(version, chunks), self._access)
         write_witness(disk, layout.witness, ending.state, self._access)
         return Repaired(True, message + self._about_serving(ending.state) + about_key, loss)
 

@@ -1,70 +1,24 @@
-"""A policy has two forms: signed, with fractions as strings, and served, with its types."""
+"""A policy in ruflo's receipts, which hold fractions as strings.
+
+Rules 1 lean on these forms, so they are frozen. `exact_policy` is what rules 2 add.
+"""
 
 import copy
 import re
 from contextlib import suppress
-from typing import NamedTuple
 
 import msgspec
 
 from .. import limits
 from ..common.canonical import MAX_INTEGER, content_id
 from ..common.types import Count
-from ..common.values import Json, JsonObject, Trail, check_value, map_leaves, parse_number, spell
-from ..errors import BadInput, InvalidReceipt
+from ..common.values import Json, JsonObject, map_leaves, parse_number
+from ..errors import InvalidReceipt
 from .decimals import DECIMAL_PATTERN, write_decimal
 from .model import Payload, Synopsis
 
 DECIMAL_PATHS = "policyDecimalPaths"
 _ALL_NUMBERS_SCHEMA = "ruflo.retrieval-policy/"
-_ROUNDING_TOLERANCE = 1e-9
-
-
-class Policy(NamedTuple):
-    policy_id: str
-    signed: JsonObject
-    params: JsonObject
-    decimal_paths: list[list[str | int]]
-
-
-def encode_policy(policy: Json, source: str) -> Policy:
-    """Round a policy's numbers, so that what is scored, signed and served is the same."""
-    check_size(policy, source)
-    checked = check_value(policy, source)
-    if not isinstance(checked, dict):
-        raise BadInput("invalid_policy", f'{source} must be a JSON object, such as {{"k": 5}}.')
-    paths: list[list[str | int]] = []
-    path_bytes = 0
-
-    def rounded(leaf: Json, trail: Trail) -> Json:
-        nonlocal path_bytes
-        if not isinstance(leaf, float):
-            return leaf
-        number = parse_number(write_decimal(leaf))
-        if abs(number - leaf) > _ROUNDING_TOLERANCE * abs(leaf):
-            raise BadInput(
-                "imprecise_number",
-                f"{source}: {spell(trail)} is {leaf!r}, but receipts keep 12 decimals, which "
-                f"would make it {number!r}. Round it, scale it up, or give it as a string.",
-            )
-        if isinstance(number, float):
-            paths.append(list(trail))
-            # Long keys above many numbers make the paths far larger than the policy.
-            path_bytes += sum(len(str(step)) + 1 for step in trail)
-            limits.enforce(path_bytes, limits.INPUT_BYTES, "bytes of paths to fractions", source)
-        return number
-
-    params = map_leaves(checked, rounded, source)
-    signed = encode_fractions(params, source)
-    check_size(signed, source)
-    return Policy(content_id(signed), signed, params, sorted(paths))
-
-
-def check_size(policy: Json, source: str) -> None:
-    """Far quicker than walking the policy, which is what names a value that cannot be encoded."""
-    with suppress(TypeError, ValueError, OverflowError, RecursionError):
-        size = len(msgspec.json.encode(policy))
-        limits.enforce(size, limits.POLICY_BYTES, "bytes for a policy", source)
 
 
 def encode_fractions(value: Json, source: str) -> Json:
@@ -101,7 +55,7 @@ def restore_numbers(signed: JsonObject, schema_version: str) -> JsonObject:
     if not schema_version.startswith(_ALL_NUMBERS_SCHEMA):
         return signed
     params: JsonObject = map_leaves(
-        signed, lambda leaf, _: parse_number(leaf) if _is_decimal(leaf) else leaf, "", float("inf")
+        signed, lambda leaf, _: parse_number(leaf) if _is_decimal(leaf) else leaf, ""
     )
     return params
 
@@ -117,3 +71,10 @@ def _is_decimal(leaf: Json) -> bool:
 def names_policy(champion_ref: str | None, params: JsonObject) -> bool:
     """Older ruflo releases name a policy by its floats, and newer ones by its decimal strings."""
     return champion_ref in (content_id(params), content_id(encode_fractions(params, "The policy")))
+
+
+def check_size(policy: Json, source: str) -> None:
+    """Refuse a policy past the limit. A value that cannot be encoded passes here."""
+    with suppress(TypeError, ValueError, OverflowError, RecursionError):
+        size = len(msgspec.json.encode(policy))
+        limits.enforce(size, limits.POLICY_BYTES, "bytes for a policy", source)

@@ -1,35 +1,41 @@
-"""Reading the served policy: no lock, no key and no journal."""
+"""Reading the served policy: no lock, no secret and no journal."""
 
 import time
+from collections.abc import Collection, Sequence
+from typing import cast
 
+from ..core.proof import is_vouched_for
 from ..errors import BadInput, StoreDamaged
 from ..inputs.files import FilePath
+from ..inputs.keys import KeySource, read_public_keys
+from ..receipts.exact_policy import is_named_by
 from ..results import ServedPolicy
+from ..storage.disk import Disk
 from ..storage.durable import reporting
 from ..storage.host import SYSTEM, Host
 from ..storage.layout import Layout
-from ..storage.pointer import read_pointer
+from ..storage.pointer import Pointer, read_pointer
+from ..storage.proof import head_for, read_proof
 
 _POLL_S = 0.02
 
 
-def read_served_policy(project_root: FilePath, *, host: Host = SYSTEM) -> ServedPolicy:
-    """The policy that is served now, with its hash checked."""
-    path = Layout(project_root).pointer
-    with reporting(path, writing=False):
-        data, pointer = read_pointer(host.disk, path)
-    if data is None:
-        raise BadInput(
-            "nothing_served",
-            f"{path} does not exist, so no policy is served. Check the project root; "
-            "`ruflo-flywheel status` says whether one should be.",
-        )
-    if pointer is None:
-        problem = "the pointer is damaged, or was written by someone else"
-        remedy = (
-            "Run `ruflo-flywheel recover`. If that has nothing to serve, promote a policy first."
-        )
-        raise StoreDamaged("pointer_damaged", path, 0, problem, remedy)
+def read_served_policy(
+    project_root: FilePath,
+    *,
+    ledger_public_key: KeySource | Sequence[KeySource] | None = None,
+    host: Host = SYSTEM,
+) -> ServedPolicy:
+    """Read the policy that is served now, and check that it is the one that the pointer names.
+
+    With `ledger_public_key`, the store's first, also check that the ledger key signed for it. Give
+    a list if a key was ever lost and replaced. Raises StoreDamaged if a check fails.
+    """
+    layout = Layout(project_root)
+    with reporting(layout.pointer, writing=False):
+        pointer = _read_whole_pointer(host.disk, layout)
+        if ledger_public_key is not None:
+            pointer = _proven(host.disk, layout, pointer, _pins(ledger_public_key))
     return ServedPolicy(
         pointer.params,
         pointer.champion_ref,
@@ -56,3 +62,46 @@ def wait_for_epoch(
         if timeout_s is not None and time.monotonic() - started >= timeout_s:
             return None
         time.sleep(_POLL_S)
+
+
+def _read_whole_pointer(disk: Disk, layout: Layout) -> Pointer:
+    data, pointer = read_pointer(disk, layout.pointer)
+    if data is None:
+        raise BadInput(
+            "nothing_served",
+            f"{layout.pointer} does not exist, so no policy is served. Check the project root; "
+            "`ruflo-flywheel status` says whether one should be.",
+        )
+    if (
+        pointer is None
+        or pointer.champion_id != pointer.champion_ref
+        or not is_named_by(pointer.champion_ref, pointer.params)
+    ):
+        problem = "the pointer is damaged, or was written by someone else"
+        remedy = (
+            "Run `ruflo-flywheel recover`. If that has nothing to serve, promote a policy first."
+        )
+        raise StoreDamaged("pointer_damaged", layout.pointer, 0, problem, remedy)
+    return pointer
+
+
+def _pins(given: KeySource | Sequence[KeySource]) -> tuple[str, ...]:
+    return read_public_keys(given if isinstance(given, list | tuple) else [cast(KeySource, given)])
+
+
+def _proven(disk: Disk, layout: Layout, pointer: Pointer, pins: Collection[str]) -> Pointer:
+    """Return a pointer that the proof vouches for: this one, or one that has since replaced it."""
+    while True:
+        proof = read_proof(disk, layout.proof)
+        head = head_for(proof, pointer) if proof else None
+        if proof and head and is_vouched_for(head, proof.rotations, pins):
+            return pointer
+        earlier, pointer = pointer, _read_whole_pointer(disk, layout)
+        if pointer == earlier:
+            problem = "nothing here shows that the pinned ledger key committed the served policy"
+            remedy = (
+                "Check that you pinned the store's first ledger key, and any that replaced a lost "
+                "one. `ruflo-flywheel recover` writes the proof again; a store of release 1.0 "
+                "gets one with its next promotion or order."
+            )
+            raise StoreDamaged("unproven_policy", layout.proof, 0, problem, remedy)

@@ -1,34 +1,56 @@
 """A saved state, so that opening a store does not replay its whole journal.
 
-`checkpoint` holds every row and is rewritten seldom. `checkpoint.recent` holds the rows that have
-changed since, and is rewritten often, so that the cost of keeping up does not grow with history.
-Neither is ever synced or trusted: whatever fails a checksum or does not match is ignored.
+`checkpoint` holds every row as of some signed head, and is rewritten seldom. `checkpoint.recent`
+holds the rows that have changed since, and is rewritten often, so that the cost of keeping up does
+not grow with history. Only the recent file may stand after unsigned transactions.
+
+Neither is ever synced or trusted. Whatever fails a checksum, or does not match the journal's head,
+is ignored.
 """
 
+import struct
 import zlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 
+from ..common.exact import exact_id
 from ..common.types import Count, Strict
-from ..core.records import Malformed, decode_line, encode_line
-from ..core.state import State, Summary
-from ..core.table import Table
+from ..core.hashed_table import KEY_BYTES, NODE_BYTES, HashedTable, SavedTree
+from ..core.head_members import with_state
+from ..core.records import FIRST_CHAIN, Malformed, decode_line, encode_line
+from ..core.state import COUNTER_ROWS, RECEIPT_ROWS, EpochEntry, State, Summary
+from ..core.table import StaleIndex, Table
 from .disk import Access, Disk
 from .durable import replace_file
-from .index import CODECS, Index, Section, merge_rows, paginate, split_rows
-from .journal import read_lines
+from .index import Index, Section, Shape, merge_rows, paginate, split_rows
+from .journal import Journal, read_lines
 from .layout import FILE_BITS, Layout
 
 EVERY_TRANSACTIONS = 16
+EVERY_UNSIGNED_TRANSACTIONS = 32
 _MOST_RECENT_ROWS = 1_500
+
+_COPY_KEY, _EPOCH = struct.Struct(">QI"), struct.Struct(">QqQ")
+# The sections of a file, in order.
+_SHAPES = (
+    Shape(KEY_BYTES, RECEIPT_ROWS.size),
+    Shape(1, NODE_BYTES),
+    Shape(KEY_BYTES, COUNTER_ROWS.size),
+    Shape(1, NODE_BYTES),
+    Shape(_COPY_KEY.size, 8),
+    Shape(8, _EPOCH.size),
+)
 
 
 class _Header(Strict, frozen=True, tag_field="record", tag="checkpoint"):
-    layout: Literal[1]
-    builds_on: str | None
-    rows: tuple[Count, Count, Count]
+    layout: Literal[2]
+    builds_on: str | None  # For the recent file, the full one's chain value, or the first of all.
+    rows: tuple[Count, Count, Count, Count, Count, Count]
+    receipts_root: bytes
+    counters_root: bytes
     summary: Summary
 
 
@@ -38,51 +60,128 @@ class _File(NamedTuple):
 
 
 class Checkpoint(NamedTuple):
+    """A state whose tables are read from these files, newest first, as they are needed."""
+
     state: State
-    files: list[_File]  # Newest first.
+    files: list[_File]
+
+
+class _SavedRows(NamedTuple):
+    """The base of a plain Table."""
+
+    rows: Index
+    pack_key: Callable[[Any], bytes]
+    unpack: Callable[[bytes], Any]
+
+    def get(self, key: Any) -> Any:
+        """Return the value of a key, or None."""
+        packed = self.pack_key(key)
+        value = self.rows.rows_between(packed, packed).get(packed)
+        return None if value is None else self.unpack(value)
 
 
 _HEADER = msgspec.json.Decoder(_Header)
 
 
-def load_checkpoint(disk: Disk, layout: Layout) -> Checkpoint | None:
-    full = _open(disk, layout.checkpoint)
-    if full is None or full.header.builds_on is not None:
-        return None
-    recent = _open(disk, layout.recent)
-    fits = recent is not None and recent.header.builds_on == full.header.summary.chain
-    files = [recent, full] if recent and fits else [full]
-    tables: dict[str, Any] = {
-        name: Table(Index([file.sections[number] for file in files]))
-        for number, name in enumerate(CODECS)
-    }
-    return Checkpoint(State(**msgspec.structs.asdict(files[0].header.summary), **tables), files)
+def load_checkpoints(disk: Disk, layout: Layout) -> Iterator[Checkpoint]:
+    """Yield each state that the two files can give, the latest first."""
+    full, recent = _open(disk, layout.checkpoint), _open(disk, layout.recent)
+    choices = [[full]] if full and full.header.builds_on is None else []
+    if recent and recent.header.builds_on == FIRST_CHAIN:
+        choices.append([recent])
+    elif recent and full and choices and recent.header.builds_on == full.header.summary.chain:
+        choices.append([recent, full])
+    for files in sorted(choices, key=lambda files: -files[0].header.summary.length):
+        yield Checkpoint(_state_in(files), files)
+
+
+def is_signed_for(state: State, journal: Journal) -> bool:
+    """Hold a checkpoint's state against its head in the journal, and raise StaleIndex if wrong.
+
+    Returns whether the head covers all of it. That takes format 2, and no later transaction.
+    """
+    try:
+        transaction = journal.transaction_at(state.head_offset)
+        is_policy_whole = state.params is None or exact_id(state.params) == state.policy_id
+    except (Malformed, ValueError, OverflowError):
+        raise StaleIndex from None
+    head = transaction.commit
+    agrees = is_policy_whole and (head.state, head.ledger_key) == (state.active, state.ledger_key)
+    if head.state_id:
+        agrees &= head.policy_id == state.policy_id
+        agrees &= (state.params is None) == (state.policy_id is None)
+    is_at_head = bool(head.state_id) and transaction.end == state.length
+    if not agrees or (is_at_head and with_state(head, state) != head):
+        raise StaleIndex
+    return is_at_head
+
+
+def is_due(state: State, base: Checkpoint | None) -> bool:
+    """Say whether enough has been replayed on top of `base` to be worth saving."""
+    replayed = state.transaction_count - (base.state.transaction_count if base else 0)
+    return replayed >= (EVERY_UNSIGNED_TRANSACTIONS if state.unsigned_count else EVERY_TRANSACTIONS)
 
 
 def save_checkpoint(
     disk: Disk, layout: Layout, state: State, base: Checkpoint | None, folder_access: Access
 ) -> None:
-    """`state` was replayed from `base`, so its tables' changes are what `base` lacks."""
-    tables = [codec.rows(getattr(state, name).changes()) for name, codec in CODECS.items()]
-    *recent, full = base.files if base else [None]
-    older = recent[0] if recent else None
+    """Write a state that was replayed from `base`, as the recent file or as a new full one."""
+    files = base.files if base else []
+    full = next((file for file in files if file.header.builds_on is None), None)
+    recent = next((file for file in files if file is not full), None)
+    changes = _changed_rows(state)
+    recent_rows = sum(map(len, changes)) + (sum(recent.header.rows) if recent else 0)
+    is_small = full is not None and recent_rows < min(_MOST_RECENT_ROWS, sum(full.header.rows))
     builds_on = None
-    if full:
-        recent_rows = sum(map(len, tables)) + (sum(older.header.rows) if older else 0)
-        if recent_rows < min(_MOST_RECENT_ROWS, sum(full.header.rows)):
-            builds_on = full.header.summary.chain
+    if is_small or state.unsigned_count:
+        builds_on = full.header.summary.chain if full else FIRST_CHAIN
     sections = []
-    for number, (codec, changes) in enumerate(zip(CODECS.values(), tables, strict=True)):
-        rows = merge_rows(older.sections[number].all_rows() if older else b"", changes, codec)
+    for number, shape in enumerate(_SHAPES):
+        older = recent.sections[number].all_rows() if recent else b""
+        rows = merge_rows(older, changes[number], shape)
         if full and builds_on is None:
-            rows = merge_rows(full.sections[number].all_rows(), split_rows(rows, codec), codec)
-        sections.append((rows, codec))
-    receipts, copies, epochs = (len(rows) // codec.row_bytes for rows, codec in sections)
-    chunks = [encode_line(_Header(1, builds_on, (receipts, copies, epochs), state.summary()))]
-    for rows, codec in sections:
-        chunks.append(paginate(rows, codec, _salt(chunks[0]), sum(map(len, chunks))))
+            rows = merge_rows(full.sections[number].all_rows(), split_rows(rows, shape), shape)
+        sections.append((rows, shape))
+    counts: Any = tuple(len(rows) // shape.row_bytes for rows, shape in sections)
+    roots = state.receipts.root, state.counters.root
+    chunks = [encode_line(_Header(2, builds_on, counts, *roots, state.summary()))]
+    for rows, shape in sections:
+        chunks.append(paginate(rows, shape, _salt(chunks[0]), sum(map(len, chunks))))
     path = layout.recent if builds_on else layout.checkpoint
     replace_file(disk, path, chunks, folder_access.masked(FILE_BITS), durably=False)
+
+
+def _changed_rows(state: State) -> list[dict[bytes, bytes]]:
+    copies, epochs = state.copies.changes().items(), state.epochs.changes().items()
+    return [
+        state.receipts.changed_rows(),
+        state.receipts.changed_nodes(),
+        state.counters.changed_rows(),
+        state.counters.changed_nodes(),
+        {_COPY_KEY.pack(*key): offset.to_bytes(8) for key, offset in copies},
+        {epoch.to_bytes(8): _EPOCH.pack(*entry) for epoch, entry in epochs},
+    ]
+
+
+def _state_in(files: list[_File]) -> State:
+    header = files[0].header
+    indexes = map(Index, zip(*(file.sections for file in files), strict=True))
+    receipts, receipt_nodes, counters, counter_nodes, copies, epochs = indexes
+    return State(
+        **msgspec.structs.asdict(header.summary),
+        receipts=HashedTable(
+            RECEIPT_ROWS, SavedTree(receipts, receipt_nodes, header.receipts_root)
+        ),
+        counters=HashedTable(
+            COUNTER_ROWS, SavedTree(counters, counter_nodes, header.counters_root)
+        ),
+        copies=Table(_SavedRows(copies, lambda key: _COPY_KEY.pack(*key), int.from_bytes)),
+        epochs=Table(_SavedRows(epochs, lambda epoch: epoch.to_bytes(8), _unpack_epoch)),
+    )
+
+
+def _unpack_epoch(value: bytes) -> EpochEntry:
+    return EpochEntry(*_EPOCH.unpack(value))
 
 
 def _open(disk: Disk, path: Path) -> _File | None:
@@ -92,8 +191,8 @@ def _open(disk: Disk, path: Path) -> _File | None:
     except (OSError, Malformed):
         return None
     sections, offset = [], len(line)
-    for codec, count in zip(CODECS.values(), header.rows, strict=True):
-        sections.append(Section(disk, path, offset, count, codec, _salt(line)))
+    for shape, count in zip(_SHAPES, header.rows, strict=True):
+        sections.append(Section(disk, path, offset, count, shape, _salt(line)))
         offset = sections[-1].end
     return _File(header, sections)
 

@@ -1,88 +1,48 @@
 """Sorted rows of fixed width in a file, checksummed by page so that a lookup reads only a few."""
 
-import struct
 import zlib
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from heapq import merge
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
-from typing import Any, NamedTuple, get_args
+from typing import NamedTuple
 
-from ..core.state import EpochEntry, ReceiptEntry, ReceiptStatus
+from ..core.table import StaleIndex
 from .disk import Disk
 
-_PAGE_ROWS = 64
+_PAGE_BYTES = 4096
 _CHECKSUM_BYTES = 4
 
 
-class StaleIndex(Exception):
-    """The checkpoint was replaced or damaged. The store starts again from something sounder."""
-
-
-class Codec(NamedTuple):
-    """The bytes of one table's rows. Keys sort as their bytes do."""
+class Shape(NamedTuple):
+    """The sizes of one table's keys and values. Keys sort as their bytes do."""
 
     key_bytes: int
-    value: struct.Struct
-    pack_key: Callable[[Any], bytes]
-    unpack_key: Callable[[bytes], Any]
-    to_fields: Callable[[Any], Sequence[Any]]
-    from_fields: Callable[..., Any]
+    value_bytes: int
 
     @property
     def row_bytes(self) -> int:
-        return self.key_bytes + self.value.size
+        """Return the size of a key with its value."""
+        return self.key_bytes + self.value_bytes
 
-    def rows(self, changes: Mapping[Any, Any]) -> dict[bytes, bytes]:
-        return {self.pack_key(k): self.value.pack(*self.to_fields(v)) for k, v in changes.items()}
-
-
-_STATUSES = get_args(ReceiptStatus)
-_PAIR = struct.Struct(">QI")
-
-
-def _receipt_fields(entry: ReceiptEntry) -> Sequence[Any]:
-    *numbers, status, test_index, promoted_at, serving_epoch, transaction_id = entry
-    closing = test_index, promoted_at, serving_epoch, transaction_id.encode()
-    return *numbers, _STATUSES.index(status), *closing
-
-
-def _receipt_entry(*fields: Any) -> ReceiptEntry:
-    *numbers, status, test_index, promoted_at, serving_epoch, transaction_id = fields
-    closing = test_index, promoted_at, serving_epoch, transaction_id.rstrip(b"\0").decode()
-    return ReceiptEntry._make((*numbers, _STATUSES[status], *closing))
-
-
-CODECS = {
-    "receipts": Codec(
-        32,
-        struct.Struct(">QQ??IBQQQ36s"),
-        lambda receipt_id: bytes.fromhex(receipt_id.removeprefix("sha256:")),
-        lambda key: "sha256:" + key.hex(),
-        _receipt_fields,
-        _receipt_entry,
-    ),
-    "copies": Codec(
-        _PAIR.size, struct.Struct(">Q"), lambda k: _PAIR.pack(*k), _PAIR.unpack, lambda v: [v], int
-    ),
-    "epochs": Codec(
-        8, struct.Struct(">Qq"), lambda k: k.to_bytes(8), int.from_bytes, tuple, EpochEntry
-    ),
-}
+    @property
+    def page_rows(self) -> int:
+        """Return how many rows share one checksum."""
+        return max(1, _PAGE_BYTES // self.row_bytes)
 
 
 class Section:
     """One table's rows in one file. `salt` ties each page to its file's header and its place."""
 
     def __init__(
-        self, disk: Disk, path: Path, offset: int, count: int, codec: Codec, salt: int
+        self, disk: Disk, path: Path, offset: int, count: int, shape: Shape, salt: int
     ) -> None:
         self._disk, self._path, self._offset, self._salt = disk, path, offset, salt
-        self.count, self.codec = count, codec
+        self.count, self.shape = count, shape
         self._pages: dict[int, bytes] = {}
-        self._page_count = -(-count // _PAGE_ROWS)
-        self._stride = _PAGE_ROWS * codec.row_bytes + _CHECKSUM_BYTES
-        self.end = offset + count * codec.row_bytes + self._page_count * _CHECKSUM_BYTES
+        self._page_count = -(-count // shape.page_rows)
+        self._stride = shape.page_rows * shape.row_bytes + _CHECKSUM_BYTES
+        self.end = offset + count * shape.row_bytes + self._page_count * _CHECKSUM_BYTES
 
     def rows_from(self, key: bytes) -> Iterator[bytes]:
         return map(self._row, range(bisect_left(range(self.count), key, key=self._row), self.count))
@@ -93,12 +53,12 @@ class Section:
         return b"".join(self._check(data[s : s + self._stride], self._offset + s) for s in starts)
 
     def _row(self, number: int) -> bytes:
-        page, row = divmod(number, _PAGE_ROWS)
+        page, row = divmod(number, self.shape.page_rows)
         if page not in self._pages:
             start = self._offset + page * self._stride
             data = self._read(start, min(start + self._stride, self.end))
             self._pages[page] = self._check(data, start)
-        width = self.codec.row_bytes
+        width = self.shape.row_bytes
         return self._pages[page][row * width : (row + 1) * width]
 
     def _read(self, start: int, end: int) -> bytes:
@@ -118,28 +78,23 @@ class Section:
 
 
 class Index:
-    """A table's base: its sections, newest first."""
+    """One table's rows in a checkpoint: its sections, newest first."""
 
     def __init__(self, sections: Sequence[Section]) -> None:
-        self.sections = sections
-        self._codec = sections[0].codec
+        self._sections = sections
 
-    def get(self, key: Any) -> Any:
-        packed = self._codec.pack_key(key)
-        for section in self.sections:
-            row = next(section.rows_from(packed), b"")
-            if row.startswith(packed):
-                return self._codec.from_fields(*self._codec.value.unpack(row[len(packed) :]))
-        return None
-
-    def keys_from(self, key: Any) -> Iterator[Any]:
-        rows = merge(*(section.rows_from(self._codec.pack_key(key)) for section in self.sections))
-        return (self._codec.unpack_key(row[: self._codec.key_bytes]) for row in rows)
+    def rows_between(self, lowest: bytes, highest: bytes) -> dict[bytes, bytes]:
+        """Return the rows whose keys lie in this range, both ends included."""
+        size, rows = len(lowest), {}
+        for section in reversed(self._sections):
+            for row in takewhile(lambda row: row[:size] <= highest, section.rows_from(lowest)):
+                rows[row[:size]] = row[size:]
+        return rows
 
 
-def merge_rows(rows: bytes, changes: Mapping[bytes, bytes], codec: Codec) -> bytes:
+def merge_rows(rows: bytes, changes: Mapping[bytes, bytes], shape: Shape) -> bytes:
     """Splice a few rows into many without unpacking the many."""
-    width, size = codec.row_bytes, codec.key_bytes
+    width, size = shape.row_bytes, shape.key_bytes
     starts = range(0, len(rows), width)
     parts, taken = [], 0
     for key in sorted(changes):
@@ -149,13 +104,13 @@ def merge_rows(rows: bytes, changes: Mapping[bytes, bytes], codec: Codec) -> byt
     return b"".join([*parts, rows[taken:]])
 
 
-def split_rows(rows: bytes, codec: Codec) -> dict[bytes, bytes]:
-    width, size = codec.row_bytes, codec.key_bytes
+def split_rows(rows: bytes, shape: Shape) -> dict[bytes, bytes]:
+    width, size = shape.row_bytes, shape.key_bytes
     return {rows[s : s + size]: rows[s + size : s + width] for s in range(0, len(rows), width)}
 
 
-def paginate(rows: bytes, codec: Codec, salt: int, offset: int) -> bytes:
-    parts, size = [], _PAGE_ROWS * codec.row_bytes
+def paginate(rows: bytes, shape: Shape, salt: int, offset: int) -> bytes:
+    parts, size = [], shape.page_rows * shape.row_bytes
     for start in range(0, len(rows), size):
         page = rows[start : start + size]
         parts += [page, _checksum(page, salt, offset)]

@@ -7,9 +7,16 @@ from pathlib import Path
 import msgspec
 
 from ..core import records
-from ..core.records import HEADER_LINE, MAX_LINE_BYTES, Malformed, Transaction, Unknown
-from ..core.replay import apply
-from ..core.state import State
+from ..core.records import (
+    HEADER_LINE,
+    HEADER_LINES,
+    MAX_LINE_BYTES,
+    Malformed,
+    Transaction,
+    Unknown,
+)
+from ..core.replay import EMPTY, apply
+from ..core.state import State, Version
 from ..errors import StoreDamaged
 from . import durable
 from .disk import Access, Disk
@@ -42,6 +49,15 @@ def read_lines(disk: Disk, path: Path, offset: int, end: int = _TO_THE_END) -> I
         yield b"".join(pending)
 
 
+def with_header(version: Version, chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Yield a journal's bytes with this version's header in place of whatever begins it."""
+    yield HEADER_LINES[version]
+    to_skip = len(HEADER_LINE)
+    for chunk in chunks:
+        yield chunk[to_skip:]
+        to_skip = max(0, to_skip - len(chunk))
+
+
 class Journal:
     """One journal file. Only the holder of the store's lock may call a method that writes."""
 
@@ -53,10 +69,12 @@ class Journal:
         found = self.disk.info(self.path)
         return found.size if found else 0
 
-    def check_header(self) -> None:
+    def check_header(self) -> Version:
+        """Return the journal's format, or raise if this release cannot read it."""
         start = self.disk.read(self.path, 0, 4096) if self.size() else b""
-        if start.startswith(HEADER_LINE):
-            return
+        for version, line in HEADER_LINES.items():
+            if start.startswith(line):
+                return version
         if not start:
             raise Malformed("the journal is missing or empty")
         if b'"record"' not in start:
@@ -83,8 +101,11 @@ class Journal:
     def replay(self, state: State, end: int) -> Iterator[tuple[Transaction, State]]:
         """Each transaction after `state`, up to `end`, with the state that it gives."""
         lines = read_lines(self.disk, self.path, state.length, min(end, self.size()))
+        newest = self.check_header() if state is EMPTY else records.FORMAT_VERSION
         while state.length < end:
             transaction = records.read_transaction(lines, state.length)
+            if transaction.intent.rules_version > newest:
+                raise Malformed("a transaction is of a later format than the header", state.length)
             state = apply(state, transaction)
             yield transaction, state
 
@@ -111,6 +132,19 @@ class Journal:
     def replace(self, chunks: Iterable[bytes], folder_access: Access) -> None:
         """Put a whole new journal in place, durably and by rename."""
         durable.replace_file(self.disk, self.path, chunks, folder_access.masked(FILE_BITS))
+
+    def raise_format(self, length: int, folder_access: Access) -> None:
+        """Give the journal the newest header, which stops an older release from repairing it.
+
+        This is a copy and a rename, once in a store's life, since a header torn in place would be
+        damage.
+        """
+        if self.check_header() < records.FORMAT_VERSION:
+            self.replace(with_header(records.FORMAT_VERSION, self.read(0, length)), folder_access)
+
+    def sync_name(self) -> None:
+        """Make the journal's name durable. A writer may have died just after renaming it."""
+        durable.sync_name(self.disk, self.path)
 
     @contextmanager
     def trial(self, name: str, chunks: Iterable[bytes], access: Access) -> Iterator["Journal"]:

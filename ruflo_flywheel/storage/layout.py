@@ -22,6 +22,7 @@ class Layout:
         self.quarantine = self.folder / "quarantine"
         self.scores = self.folder / "scores"
         self.pointer = self.root / ".claude-flow" / "harness-active-policy.json"
+        self.proof = self.pointer.with_suffix(".proof.json")
 
     def access(self, disk: Disk) -> Access:
         """The store folder's group and mode, which everything in it inherits."""

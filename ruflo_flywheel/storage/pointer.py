@@ -7,14 +7,16 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 from msgspec import UNSET
 
-from ..common.canonical import canonical, content_id
+from ..common.canonical import MAX_INTEGER, canonical, content_id, joined, members
+from ..common.exact import as_served, exact_json
 from ..common.types import Count, Milliseconds, Strict
-from ..common.values import JsonObject
+from ..common.values import Json, JsonObject, Trail, map_leaves
 from ..core.history import JournalHistory
 from ..core.state import ServedPolicyState, State
 from ..errors import BadInput
 from .disk import Access, Disk
 from .durable import ensure_folder, replace_file
+from .layout import Layout
 
 _MAX_BYTES = 16 * 2**20
 
@@ -112,40 +114,54 @@ def compare_pointer(found: PointerFile, history: JournalHistory) -> PointerStatu
         epoch = history.epoch(pointer.serving_epoch)
         if epoch is None or epoch.transaction.commit.chain != pointer.chain:
             return "contradicts"
-        return (
-            "behind" if canonical(pointer.params) == canonical(epoch.raised.params) else "foreign"
-        )
+        params = as_served(epoch.raised.params or {}, epoch.transaction.intent.rules_version)
+        return "behind" if exact_json(pointer.params) == exact_json(params) else "foreign"
     if state.serving is None or pointer.chain != state.serving.chain:
         return "contradicts"
     expected = pointer_for(state, pointer.materialized_at)
-    return "current" if expected and found.data == _encode(expected) else "foreign"
+    return "current" if expected and found.data == encode_pointer(expected, state) else "foreign"
 
 
-def write_pointer(
-    disk: Disk, path: Path, pointer: Pointer, folder_access: Access, *, first: bool
+def encode_pointer(pointer: Pointer, state: State) -> bytes:
+    """Return the bytes of the pointer for a state. Under rules 2, `params` is written exactly."""
+    if state.serving and state.serving.rules_version == 1:
+        return canonical(pointer) + b"\n"
+    fields = members(canonical(msgspec.structs.replace(pointer, params={})))
+    fields["params"] = msgspec.Raw(exact_json(pointer.params).encode())
+    return joined(fields) + b"\n"
+
+
+def publish(
+    disk: Disk, layout: Layout, path: Path, data: bytes, folder_access: Access, *, first: bool
 ) -> None:
-    data = _encode(pointer)
+    """Replace the pointer or its proof, durably, once the new file has read back as written."""
 
     def read_back(temporary: Path) -> None:
         if disk.read(temporary, 0, len(data) + 1) != data:
-            raise OSError(errno.EIO, "the new pointer did not read back as written", str(temporary))
+            raise OSError(errno.EIO, "the new file did not read back as written", str(temporary))
 
     if first:
         ensure_folder(disk, path.parent, folder_access)
-    before = disk.info(path)
-    # Readable by whoever could read it before, and writable by nobody.
+    before = disk.info(layout.pointer)
+    # Readable by whoever could read the pointer before, and writable by nobody.
     access = (before.access if before else folder_access).masked(0o444)
     replace_file(disk, path, [data], access, read_back)
 
 
 def _hash(pointer: Pointer) -> str:
+    """Hash a pointer as release 1.0 does, so that servers on it can go on reading."""
     absent: Any = UNSET
     return content_id(
         msgspec.structs.replace(
-            pointer, applied_at=absent, materialized_at=absent, materialization_hash=absent
+            pointer,
+            params=map_leaves(pointer.params, _hashable, "The pointer"),
+            applied_at=absent,
+            materialized_at=absent,
+            materialization_hash=absent,
         )
     )
 
 
-def _encode(pointer: Pointer) -> bytes:
-    return canonical(pointer) + b"\n"
+def _hashable(leaf: Json, _: Trail) -> Json:
+    """Canonical JSON has no integer past 2**53, so its digits stand for it."""
+    return str(leaf) if isinstance(leaf, int) and abs(leaf) > MAX_INTEGER else leaf

@@ -1,18 +1,18 @@
 """A handle on a store: runs an action on its current state, as a reader or the one writer."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 from ..core.records import Malformed
 from ..core.replay import EMPTY
 from ..core.state import State
+from ..core.table import StaleIndex
 from ..errors import StoreDamaged
-from .checkpoint import EVERY_TRANSACTIONS, Checkpoint, load_checkpoint, save_checkpoint
+from .checkpoint import Checkpoint, is_due, is_signed_for, load_checkpoints, save_checkpoint
 from .disk import Access
 from .durable import reporting, sync_name
 from .host import Host
-from .index import StaleIndex
 from .journal import Journal
 from .layout import Layout
 from .survey import Survey, check_newest_head, survey
@@ -20,12 +20,15 @@ from .writer import Writer
 
 T = TypeVar("T")
 
+_CHECKPOINT_TRIES = 3
+
 
 class _Start(NamedTuple):
     """A state to replay from, and the checkpoint that lies under its tables."""
 
     state: State
     checkpoint: Checkpoint | None = None
+    is_signed: bool = True  # It takes nothing from a checkpoint that a head does not cover.
 
 
 class Store:
@@ -38,20 +41,26 @@ class Store:
         self._vouched: tuple[int, str] | None = None
 
     def read(self, action: Callable[[Survey], T]) -> T:
-        """Takes no lock and writes nothing."""
+        """Run an action on the acknowledged state. This takes no lock, and writes nothing."""
 
         def run_from(start: _Start) -> T:
             surveyed = survey(self.journal, self.layout, start.state, past_witness=False)
             result = action(surveyed)
-            self._cached = _Start(surveyed.state, start.checkpoint)
+            self._cached = start._replace(state=surveyed.state)
             return result
 
         with reporting(self.layout.folder, writing=False):
             self.layout.access(self.host.disk)
-            return self._from_best_start(run_from)
+            return self._from_best_start(run_from, self._shortcuts())
 
-    def write(self, action: Callable[[Writer], T], *, whole: bool = False) -> T:
-        """Lock, settle the journal, and run the action. `whole` replays from the first byte."""
+    def write(
+        self, action: Callable[[Writer], T], *, whole: bool = False, keyless: bool = False
+    ) -> T:
+        """Lock, settle the journal, and run the action. `whole` replays from the first byte.
+
+        A writer starts only from what a signed head covers, and replays the rest. A `keyless` one
+        promises neither to sign nor to serve, and so may start from any checkpoint.
+        """
         disk, layout = self.host.disk, self.layout
 
         def run_from(start: _Start) -> T:
@@ -64,21 +73,24 @@ class Store:
             writer = Writer(self.host, layout, access, surveyed)
             writer.settle()
             result = action(writer)
-            self._cached = _Start(writer.state, start.checkpoint)
+            self._cached = start._replace(state=writer.state)
             self._vouched = writer.state.length, writer.state.chain
             return result
 
         with reporting(layout.folder, writing=True):
             access = layout.access(disk)
             with disk.lock(layout.folder, self.lock_timeout_s):
-                result = self._from_best_start(run_from, whole=whole)
+                starts = (start for start in self._shortcuts() if start.is_signed or keyless)
+                result = self._from_best_start(run_from, () if whole else starts)
                 self._checkpoint_if_due(access)
                 return result
 
-    def _from_best_start(self, run_from: Callable[[_Start], T], *, whole: bool = False) -> T:
+    def _from_best_start(self, run_from: Callable[[_Start], T], shortcuts: Iterable[_Start]) -> T:
         try:
-            for start in () if whole else self._shortcuts():
-                with suppress(StaleIndex):
+            for start in shortcuts:
+                # What no head covers may be wrong itself, and make a sound journal look damaged.
+                doubts = () if start.is_signed else (StoreDamaged,)
+                with suppress(StaleIndex, *doubts):
                     return run_from(start)
             return run_from(_Start(EMPTY))
         except Malformed as error:
@@ -89,24 +101,30 @@ class Store:
             raise
 
     def _shortcuts(self) -> Iterator[_Start]:
+        """Yield each state that might save replaying the journal, the cheapest first."""
         if cached := self._cached:
             yield cached
-        if checkpoint := load_checkpoint(self.host.disk, self.layout):
-            yield _Start(checkpoint.state, checkpoint)
+        tried: set[tuple[str, ...]] = set()
+        # A reader holds no lock, so a writer may replace the files that it has begun to use.
+        for _ in range(_CHECKPOINT_TRIES):
+            for checkpoint in load_checkpoints(self.host.disk, self.layout):
+                chains = tuple(file.header.summary.chain for file in checkpoint.files)
+                if chains not in tried:
+                    tried.add(chains)
+                    try:
+                        is_signed = is_signed_for(checkpoint.state, self.journal)
+                    except StaleIndex:
+                        continue
+                    yield _Start(checkpoint.state, checkpoint, is_signed)
 
     def _checkpoint_if_due(self, access: Access) -> None:
-        def run_from(start: _Start) -> None:
+        def save(start: _Start) -> None:
             state = survey(self.journal, self.layout, start.state, past_witness=False).state
-            if _due(_Start(state, start.checkpoint)):
+            if is_due(state, start.checkpoint):
                 save_checkpoint(self.host.disk, self.layout, state, start.checkpoint, access)
             self._cached = None
 
-        if (cached := self._cached) and _due(cached):
+        if (cached := self._cached) and is_due(cached.state, cached.checkpoint):
             # The action is done and durable. A checkpoint that cannot be written costs only time.
             with suppress(OSError, StoreDamaged):
-                self._from_best_start(run_from)
-
-
-def _due(start: _Start) -> bool:
-    saved = start.checkpoint.state.transaction_count if start.checkpoint else 0
-    return start.state.transaction_count - saved >= EVERY_TRANSACTIONS
+                self._from_best_start(save, self._shortcuts())

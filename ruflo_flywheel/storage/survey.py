@@ -8,7 +8,7 @@ from ..core.records import Malformed, Unknown
 from ..core.replay import EMPTY
 from ..core.signing import rightly_signed, signed_by
 from ..core.state import State
-from .index import StaleIndex
+from ..core.table import StaleIndex
 from .journal import Journal
 from .layout import Layout
 from .pointer import Pointer, PointerStatus, compare_pointer, read_pointer

@@ -3,9 +3,9 @@
 1. Settle what a dead writer left, as the recovery table says.
 2. Take the time, and decide.
 3. Seal the steps into bytes, and derive the new state from those bytes.
-4. Append them to the journal, and sync it.
+4. Append them to the journal, and sync it. A store's first signed write raises its format first.
 5. Replace the witness. From here on the transaction survives any crash.
-6. Replace the pointer, if the epoch changed.
+6. Replace the proof, which holds the new head, and then the pointer, if the epoch changed.
 
 Only then does the caller hear the answer.
 """
@@ -13,8 +13,10 @@ Only then does the caller hear the answer.
 from pathlib import Path
 
 from ..core.history import JournalHistory
+from ..core.proof import proof_of
+from ..core.records import FORMAT_VERSION
 from ..core.requests import Request
-from ..core.rules import RULES
+from ..core.rules import RULES, version_for
 from ..core.rules.case import Decision
 from ..core.signing import KeyFinder, seal
 from ..core.state import ServedPolicyState, State
@@ -23,7 +25,8 @@ from .disk import Access
 from .host import Host
 from .journal import Journal
 from .layout import Layout
-from .pointer import pointer_for, write_pointer
+from .pointer import Pointer, encode_pointer, pointer_for, publish
+from .proof import encode_proof, keeping, read_proof
 from .recovery import Remedy
 from .survey import Survey
 from .witness import write_witness
@@ -55,6 +58,8 @@ class Writer:
     def settle(self) -> None:
         """Do step 1: keep a dead writer's whole transactions, and set aside its debris."""
         survey, length = self.survey, self.state.length
+        if survey.state.rules_version < FORMAT_VERSION:
+            self._journal.sync_name()  # Or a power cut could undo a dead writer's upgrade.
         if Remedy.FINISH in survey.remedies:
             self._journal.rewrite(survey.witnessed_length, length)
             self._write_witness()
@@ -67,14 +72,16 @@ class Writer:
     def commit(self, request: Request, find_key: KeyFinder) -> Decision:
         """Do steps 2 to 5: decide a request, and make the outcome durable."""
         # 2. Decide.
-        moment = self._host.moment()
-        decision = RULES[1].decide(self.history, request, moment)
+        moment, version = self._host.moment(), version_for(self.state, request)
+        decision = RULES[version].decide(self.history, request, moment)
         if not decision.steps:
             self.rewrite_witness()  # Even a refusal may report a test as spent.
             return decision
         # 3. Seal.
-        data, after = seal(self.state, decision.request, decision.steps, moment, find_key)
+        data, after = seal(self.state, decision.request, decision.steps, moment, version, find_key)
         # 4. Append and sync.
+        if version > self.state.rules_version:
+            self._journal.raise_format(self.state.length, self._access)
         self._journal.append(self.state.length, data)
         self.history = JournalHistory(after, self.history.transaction_at)
         self.transaction_id = moment.transaction_id
@@ -83,29 +90,25 @@ class Writer:
         return decision
 
     def serve(self, *, promised: bool) -> None:
-        """Do step 6: bring the pointer to the committed epoch.
+        """Do step 6: bring the proof and the pointer to the committed epoch.
 
-        If the caller is `promised` that the epoch is served, a pointer that looks right is written
-        again, byte for byte: it may be a dead writer's, renamed but never synced.
+        If the caller is `promised` that the epoch is served, files that look right are written
+        again, byte for byte: they may be a dead writer's, renamed but never synced.
         """
-        survey, path = self.survey, self._layout.pointer
+        survey = self.survey
         is_off = Remedy.SERVE in survey.remedies or self.state.serving is not survey.state.serving
+        pointer = pointer_for(self.state, self._host.clock()) if is_off else self._pointer
+        if pointer:
+            self._publish_proof(pointer, always=is_off or promised)
         if not is_off and not promised:
             return
         # A pointer must never outlive a power cut that its witness does not.
         self.rewrite_witness()
-        was_ours = survey.pointer is not None
-        pointer = pointer_for(self.state, self._host.clock()) if is_off else self._pointer
         if pointer:
-            if Remedy.QUARANTINE_POINTER in survey.remedies or survey.pointer_status == "unused":
-                self._quarantine(path, 0)
-            write_pointer(self._disk, path, pointer, self._access, first=not was_ours)
-            self._pointer = pointer
-        elif was_ours:  # A repair lost every champion, so nothing vouches for this one.
-            self._quarantine(path, 0)
-            self._disk.unlink(path)
-            durable.sync_name(self._disk, path)
-            self._pointer = None
+            self._publish_pointer(pointer)
+        elif survey.pointer:
+            self._withdraw_pointer()
+        self._pointer = pointer
         if Remedy.SERVE in survey.remedies and survey.state.transaction_count > 1:
             recovery.log(self._layout, "served", f"The pointer was {survey.pointer_status}.")
 
@@ -121,3 +124,29 @@ class Writer:
     def _quarantine(self, path: Path, start: int) -> None:
         if name := recovery.quarantine(self._disk, self._layout, path, start, self._access):
             self.quarantined.append(name)
+
+    def _publish_proof(self, pointer: Pointer, *, always: bool) -> None:
+        newest = proof_of(self.history)
+        if newest is None:
+            return
+        before = read_proof(self._disk, self._layout.proof)
+        proof = keeping(newest, before, None if pointer is self._pointer else self._pointer)
+        if always or proof != before:
+            self.rewrite_witness()
+            self._publish(self._layout.proof, encode_proof(proof))
+
+    def _publish_pointer(self, pointer: Pointer) -> None:
+        survey = self.survey
+        if Remedy.QUARANTINE_POINTER in survey.remedies or survey.pointer_status == "unused":
+            self._quarantine(self._layout.pointer, 0)
+        self._publish(self._layout.pointer, encode_pointer(pointer, self.state))
+
+    def _publish(self, path: Path, data: bytes) -> None:
+        is_first = self.survey.pointer is None
+        publish(self._disk, self._layout, path, data, self._access, first=is_first)
+
+    def _withdraw_pointer(self) -> None:
+        """Stop serving. A repair lost every champion, so nothing vouches for this one."""
+        self._quarantine(self._layout.pointer, 0)
+        self._disk.unlink(self._layout.pointer)
+        durable.sync_name(self._disk, self._layout.pointer)

@@ -1,21 +1,56 @@
 """The rules that decide requests. A transaction is judged, for ever, by the version it names."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import msgspec
+
+from ...common.values import JsonObject
+from ...receipts import exact_policy, policy
+from ...receipts.model import Payload, Synopsis
 from ..history import JournalHistory
-from ..requests import Request
+from ..records import FORMAT_VERSION
+from ..requests import Request, needs_ledger_key
+from ..state import State, Version
+from ..steps import Step
 from ..terms import Term
 from .case import Case, Decision, Moment
 from .v1 import eligibility as eligibility_1
 from .v1 import transitions as transitions_1
+from .v2 import eligibility as eligibility_2
+from .v2 import transitions as transitions_2
 
 
 class Rules(NamedTuple):
-    """One version: `decide` turns a request into steps, and `judge` lists a receipt's terms."""
+    """Everything that one version decides in its own way."""
 
     decide: Callable[[JournalHistory, Request, Moment], Decision]
     judge: Callable[[Case], list[Term]]
+    candidate_of: Callable[[Payload | Synopsis], JsonObject | None]
+    is_named_by: Callable[[str | None, JsonObject], bool]
+    # Steps compare as bytes, because in Python 1 equals True. To rules 1, order means nothing.
+    encode: Callable[[Sequence[Step] | JsonObject | None], bytes]
 
 
-RULES = {1: Rules(transitions_1.decide, eligibility_1.judge)}
+RULES: dict[Version, Rules] = {
+    1: Rules(
+        transitions_1.decide,
+        eligibility_1.judge,
+        policy.served_params,
+        policy.names_policy,
+        msgspec.json.Encoder(order="sorted").encode,
+    ),
+    2: Rules(
+        transitions_2.decide,
+        eligibility_2.judge,
+        exact_policy.candidate_of,
+        exact_policy.is_named_by,
+        msgspec.json.Encoder().encode,
+    ),
+}
+NEWEST_RULES = RULES[FORMAT_VERSION]
+
+
+def version_for(state: State, request: Request) -> Version:
+    """Choose the version of a new transaction. Only the ledger key can move a store on."""
+    return FORMAT_VERSION if needs_ledger_key(request) else state.rules_version

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...receipts.model import Payload
-from ..history import JournalHistory, payload_of
-from ..requests import Allowances, Attempt, Request
+from ..history import JournalHistory, UnreadableReceipt, payload_of
+from ..requests import Allowances, Attempt, ImportedReceipt, Request
 from ..state import ReceiptEntry, State
 from ..steps import Step
-from ..terms import Term, failed, not_registered
+from ..terms import Term, failed, junk_receipt, not_registered
 
 
 class Moment(NamedTuple):
@@ -51,6 +51,7 @@ class Case(NamedTuple):
     signer: str | None
     allowances: Allowances
     now_ms: int
+    imported: bool = False  # From a store of ruflo's, which had no lineage of ours.
 
     @property
     def test_index(self) -> int:
@@ -72,4 +73,9 @@ def case_for(history: JournalHistory, attempt: Attempt, now_ms: int) -> Case | T
             "rules. Evaluate the candidate again."
         )
         return failed("receipt", "historic_receipt", reason, "verifiable", "historic")
-    return Case(history.state, entry, payload_of(copy), attempt.signer, attempt.allowances, now_ms)
+    try:
+        payload = payload_of(copy)
+    except UnreadableReceipt:
+        return junk_receipt("it cannot be read")
+    imported = isinstance(copy, ImportedReceipt)
+    return Case(history.state, entry, payload, attempt.signer, attempt.allowances, now_ms, imported)

@@ -1,0 +1,66 @@
+"""What each kind of request does under rules 2."""
+
+from typing import assert_never
+
+from ... import requests as r
+from ... import steps as s
+from ...history import JournalHistory
+from ...state import State
+from ..case import Decision, Moment, Ruling, decision_from
+from ..v1 import epochs as epochs_1
+from ..v1 import transitions as rules_1
+from .epochs import attempt_promotion, rollback
+
+_CLOCK_SKEW_MS = 5 * 60_000
+
+
+def decide(history: JournalHistory, request: r.Request, moment: Moment) -> Decision:
+    """Turn a request into steps, or into the terms that refuse it. An audit calls this again."""
+    state = history.state
+    ruling: Ruling
+    match request:
+        case r.Promote() | r.Spend() | r.Expire():
+            return attempt_promotion(history, request, moment)
+        case r.Register():
+            ruling = rules_1.register(history, request, moment)
+        case r.Genesis():
+            ruling = rules_1.genesis(request)
+        case r.Import():
+            ruling = rules_1.import_item(state, request)
+        case r.Revoke():
+            ruling = rules_1.revoke(state, request)
+        case r.Rollback():
+            ruling = rollback(history, request, moment)
+        case r.Reconfigure():
+            ruling = rules_1.reconfigure(state, request)
+        case r.TrustKey():
+            ruling = rules_1.trust_key(state, request)
+        case r.DistrustKey():
+            ruling = rules_1.distrust_key(state, request)
+        case r.RotateLedgerKey():
+            ruling = rules_1.rotate_ledger_key(state, request)
+        case r.EvidenceReset():
+            ruling = _reset_evidence(state, request, moment)
+        case r.Repair():
+            not_before_ms = _not_before(state, moment)
+            ruling = epochs_1.repair(state, request, state.params, not_before_ms, moment)
+        case _:
+            assert_never(request)
+    return decision_from(request, ruling)
+
+
+def _reset_evidence(state: State, order: r.EvidenceReset, moment: Moment) -> list[s.Step]:
+    if rules_1.repeats_reset(state, order) and not _last_reset_is_ahead(state, moment):
+        return []
+    return rules_1.reset_evidence(state, order, _not_before(state, moment))
+
+
+def _not_before(state: State, moment: Moment) -> int:
+    """A clock that steps back a little lets no receipt in. A date far ahead is dropped as wrong."""
+    if _last_reset_is_ahead(state, moment):
+        return moment.now_ms
+    return rules_1.not_before(state, moment)
+
+
+def _last_reset_is_ahead(state: State, moment: Moment) -> bool:
+    return (state.evidence.not_before or 0) > moment.now_ms + _CLOCK_SKEW_MS
