@@ -69,9 +69,9 @@ class Timeline:
                 statistics = synopsis_of(copy).statistics
                 lift, ci_low = float(statistics.relative_lift), float(statistics.ci_low)
         found = islice(changes(before.state.params or {}, raised.params or {}), _MOST_CHANGES + 1)
-        lines = [describe(change) for change in found]
+        lines = [line for change in found for line in describe(change)]
         if len(lines) > _MOST_CHANGES:
-            lines[-1] = "... and more: see `ruflo-flywheel diff`"
+            lines[_MOST_CHANGES:] = ["... and more: see `ruflo-flywheel diff`"]
         return Epoch(
             number=raised.serving_epoch,
             kind=request.kind,

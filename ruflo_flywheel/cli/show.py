@@ -59,4 +59,5 @@ def _value(text: str | None) -> str:
 def diff(call: Call, before: str, after: str) -> Reply:
     """Compare the policies of two epochs or receipts."""
     found = call.open().diff(before, after)
-    return Reply({"changes": found}, [*map(describe, found)] or ["The policies are the same."])
+    lines = [line for change in found for line in describe(change)]
+    return Reply({"changes": found}, lines or ["The policies are the same."])
