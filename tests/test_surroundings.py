@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from faultsuite.fixtures import policy
-from faultsuite.world import World
+from faultsuite.world import ORDER, World
 from ruflo_flywheel import BadInput, Flywheel, StorageFailed, make_key_pair, read_served_policy
 from ruflo_flywheel.storage.disk import Disk, WindowsDisk
 from ruflo_flywheel.storage.gitignore import ignore, not_ignored, stop_ignoring
@@ -128,9 +128,7 @@ def test_on_windows_a_read_only_folder_gets_a_writable_journal(tmp_path, monkeyp
 def test_on_windows_register_expands_wildcards(project, cli, monkeypatch):
     for number in (1, 2):
         Path(f"{number}.json").write_bytes(project.receipt(number))
-    assert (
-        cli("register", "*.json").code == 2
-    )  # Elsewhere that is for the shell to do.
+    assert cli("register", "*.json").code == 2  # Elsewhere that is for the shell to do.
     monkeypatch.setattr("ruflo_flywheel.cli.frame.sys", type("sys", (), {"platform": "win32"}))
     assert len(cli("register", "*.json", "--json").json["receipts"]) == 2
     assert "*.txt cannot be read" in cli("register", "*.txt").err
@@ -144,3 +142,28 @@ def test_a_terminal_with_no_input_is_a_refusal(project, cli, monkeypatch):
     monkeypatch.setattr("sys.stdin", NullDeviceOfWindows())
     ran = cli("promote", project.submit())
     assert ran.code == 1 and "confirmation_required" in ran.out
+
+
+def test_a_pointer_that_is_a_link_is_neither_replaced_nor_left_behind(project):
+    pointer, target = project.layout.pointer, project.base / "served.json"
+    receipt_id = project.submit()
+    pointer.rename(target)
+    pointer.symlink_to(target)
+    before = files_in(project.base)
+    assert refused(BadInput, project.promote, receipt_id).code == "pointer_is_link"
+    assert project.flywheel.recover_promotion_state().code == "not_served"
+    assert pointer.is_symlink() and files_in(project.base) == before
+    pointer.unlink()
+    assert project.promote(receipt_id).materialized
+
+
+@pytest.mark.parametrize("link", [os.link, os.symlink])
+def test_a_write_to_a_linked_copy_never_reaches_the_original(link, project):
+    project.advance(1)
+    shutil.copytree(project.root, project.base / "copy", symlinks=True)
+    (project.base / "copy/.ruflo-flywheel/journal").unlink()
+    link(project.layout.journal, project.base / "copy/.ruflo-flywheel/journal")
+    before = files_in(project.root)
+    assert project.open("copy").rollback(0, **ORDER).success
+    assert files_in(project.root) == before
+    assert project.open("copy").audit().valid

@@ -142,6 +142,19 @@ class Journal:
         if self.check_header() < records.FORMAT_VERSION:
             self.replace(with_header(records.FORMAT_VERSION, self.read(0, length)), folder_access)
 
+    def stop_sharing(self, folder_access: Access) -> None:
+        """Replace a journal that is a link, as `cp -al` makes, so that writes reach no other store.
+
+        A mark stays until the copy's name is durable, so that a writer who dies is followed up.
+        """
+        found, mark = self.disk.info(self.path), self.path.with_name("journal.unsharing")
+        if found and (found.links > 1 or self.disk.is_link(self.path) or self.disk.info(mark)):
+            durable.replace_file(
+                self.disk, mark, [], folder_access.masked(FILE_BITS), durably=False
+            )
+            self.replace(self.read(0, found.size), folder_access)
+            self.disk.unlink(mark)
+
     def sync_name(self) -> None:
         """Make the journal's name durable. A writer may have died just after renaming it."""
         durable.sync_name(self.disk, self.path)

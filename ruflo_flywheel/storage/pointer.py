@@ -19,6 +19,10 @@ from .durable import ensure_folder, replace_file
 from .layout import Layout
 
 _MAX_BYTES = 16 * 2**20
+_IS_A_LINK = (
+    "it is a symbolic link, and its target would keep the old policy. Remove the link, and make "
+    "the other path a link to this one, or link the whole folder"
+)
 
 PointerStatus = Literal[
     "current",
@@ -131,6 +135,12 @@ def encode_pointer(pointer: Pointer, state: State) -> bytes:
     return joined(fields) + b"\n"
 
 
+def require_replaceable_pointer(disk: Disk, layout: Layout) -> None:
+    """Refuse to begin an epoch whose pointer would replace a link, and leave its target behind."""
+    if disk.is_link(layout.pointer):
+        raise BadInput("pointer_is_link", f"{layout.pointer}: {_IS_A_LINK}. Nothing was changed.")
+
+
 def publish(
     disk: Disk, layout: Layout, path: Path, data: bytes, folder_access: Access, *, first: bool
 ) -> None:
@@ -140,6 +150,8 @@ def publish(
         if disk.read(temporary, 0, len(data) + 1) != data:
             raise OSError(errno.EIO, "the new file did not read back as written", str(temporary))
 
+    if path == layout.pointer and disk.is_link(path):
+        raise OSError(errno.ELOOP, _IS_A_LINK, str(path))
     if first:
         ensure_folder(disk, path.parent, folder_access)
     before = disk.info(layout.pointer)

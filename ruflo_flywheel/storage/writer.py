@@ -25,7 +25,7 @@ from .disk import Access
 from .host import Host
 from .journal import Journal
 from .layout import Layout
-from .pointer import Pointer, encode_pointer, pointer_for, publish
+from .pointer import Pointer, encode_pointer, pointer_for, publish, require_replaceable_pointer
 from .proof import encode_proof, keeping, read_proof
 from .recovery import Remedy
 from .survey import Survey
@@ -58,6 +58,7 @@ class Writer:
     def settle(self) -> None:
         """Do step 1: keep a dead writer's whole transactions, and set aside its debris."""
         survey, length = self.survey, self.state.length
+        self._journal.stop_sharing(self._access)
         if survey.state.rules_version < FORMAT_VERSION:
             self._journal.sync_name()  # Or a power cut could undo a dead writer's upgrade.
         if Remedy.FINISH in survey.remedies:
@@ -79,6 +80,8 @@ class Writer:
             return decision
         # 3. Seal.
         data, after = seal(self.state, decision.request, decision.steps, moment, version, find_key)
+        if after.serving is not self.state.serving:
+            require_replaceable_pointer(self._disk, self._layout)
         # 4. Append and sync.
         if version > self.state.rules_version:
             self._journal.raise_format(self.state.length, self._access)
