@@ -80,6 +80,12 @@ def map_leaves(
     return {k: map_leaves(v, change, source, levels, (*trail, k)) for k, v in value.items()}
 
 
+def plain_scalar(value: Any) -> Any:
+    """Return a number or a boolean of numpy's as Python's, and anything else as it is."""
+    is_scalar = getattr(value, "shape", None) == () and hasattr(value, "dtype")
+    return value.item() if is_scalar and getattr(value.dtype, "kind", "") in "biuf" else value
+
+
 def check_value(value: Json, source: str, *, exact: bool = False) -> Json:
     """Copy a value, refusing whatever JSON cannot hold.
 
@@ -88,6 +94,7 @@ def check_value(value: Json, source: str, *, exact: bool = False) -> Json:
     """
 
     def check(leaf: Json, trail: Trail) -> Json:
+        leaf = plain_scalar(leaf)
         if leaf is None or isinstance(leaf, bool):
             return leaf
         if isinstance(leaf, str):

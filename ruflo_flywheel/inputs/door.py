@@ -22,6 +22,7 @@ from msgspec import Struct
 from msgspec.structs import fields, replace
 
 from ..common.types import Strict
+from ..common.values import plain_scalar
 from ..errors import BadInput
 from ..redaction import holds_private_key
 from .files import can_be_a_path, misplaced_key
@@ -187,20 +188,15 @@ def _passing(words: str, test: Callable[[Any], bool]) -> _Rule:
     return _Rule(words, admit)
 
 
-def _plain(value: Any) -> Any:
-    """Return a numpy scalar as the Python value that it holds."""
-    return value.item() if getattr(value, "shape", None) == () else value
-
-
 def _boolean(value: Any, _name: str) -> Any:
-    value = _plain(value)
+    value = plain_scalar(value)
     if value is None or (isinstance(value, int) and value in (0, 1)):
         return value
     raise _WrongType
 
 
 def _number(value: Any, name: str) -> Any:
-    value = _plain(value)
+    value = plain_scalar(value)
     if isinstance(value, int) and abs(value) > sys.maxsize:
         raise BadInput("invalid_argument", f"{name} is too large.")
     if isinstance(value, int | float):
