@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ruflo_flywheel import BadInput, EvaluationInput, Flywheel
+from ruflo_flywheel import BadInput, EvaluationInput, Flywheel, make_key_pair
+from ruflo_flywheel.inputs.keys import read_public_key, read_signing_key
 from ruflo_flywheel.storage.checkpoint import EVERY_TRANSACTIONS
 
 from .fixtures import START_MS, key, policy, scores
@@ -175,6 +176,25 @@ def _export(world: World) -> Operation:
     return export
 
 
+def _keygen(world: World) -> Operation:
+    """Whoever is told of a pair, or that it exists, must find its halves matching, and ignored."""
+    world.create()
+
+    def keygen(w: World) -> object:
+        try:
+            key_id = make_key_pair(w.base / "keys" / "signer.pem", host=w.host)
+        except BadInput:
+            require(w.get("/keys/signer.pem.unfinished") is None, "a repeat was refused")
+            key_id = read_signing_key(w.get("/keys/signer.pem") or b"").key_id
+        halves = [w.get(f"/keys/signer.pem{ending}") or b"" for ending in ("", ".pub")]
+        found = read_signing_key(halves[0]).key_id, read_public_key(halves[1])
+        require(found == (key_id, key_id), "the pair is not the one that was reported")
+        require(b"/signer.pem\n" in (w.get("/keys/.gitignore") or b""), "git would take the key")
+        return key_id
+
+    return keygen
+
+
 def _repair(**how: Any) -> Workload:
     """The damage is in the second transaction, and the backup stops before the last."""
 
@@ -216,6 +236,7 @@ WORKLOADS = {
     "trust": _order(lambda w, _: w.flywheel.trust_key(key("other").key_id, **ORDER)),
     "distrust": _order(lambda w, _: w.flywheel.distrust_key(key("signer").key_id, **ORDER)),
     "rotate": _order(lambda w, _: w.open().rotate_ledger_key(new_key=w.base / "new.pem", **ORDER)),
+    "keygen": Workload(_keygen, pure=True, untouched="/project/"),
     "export": Workload(_export, pure=True, untouched="/project/.claude-flow/"),
     "backup": Workload(_backup, subject="backup", untouched="/project/"),
     "repair-from-backup": _repair(),

@@ -11,6 +11,8 @@ import ruflo_flywheel
 from faultsuite.fixtures import key, policy, scores
 from ruflo_flywheel import AuditOptions, EvaluationInput, Flywheel, ScoreTable, legacy
 
+EVALUATION = {"candidate": policy(9), "scores": scores(3), "iterations": 100}
+
 
 def public_callables(flywheel):
     """Yield every public function, the handle's methods and its class's, each with its name."""
@@ -22,20 +24,16 @@ def public_callables(flywheel):
             yield f"Flywheel.{name}", getattr(flywheel, name)
 
 
-def each_argument(world):
-    """Yield a function's name, an argument's, and a function that calls with that one changed.
-
-    The other arguments are sound, so the call gets as far as it can. Add a new required one here.
-    """
+def _caller(world):
+    """Make a function that calls with sound arguments, bar those changed. Add new ones here."""
     flywheel, numbers = world.flywheel, itertools.count()
-    evaluation = {"candidate": policy(9), "scores": scores(3), "iterations": 100}
     (world.root / "table.csv").write_text("task,baseline,candidate\na,1,2\n")
     receipt, receipt_id = world.receipt(), world.submit()
     sound = {
         "project_root": world.root,
         "project": flywheel,
         "ledger_key": world.base / "ledger.pem",
-        "input": EvaluationInput(**evaluation),
+        "input": EvaluationInput(**EVALUATION),
         "data": receipt,
         "receipts": {"one": receipt},
         "receipt_id": receipt_id,
@@ -46,7 +44,7 @@ def each_argument(world):
         "timeout_s": 0,
     } | dict.fromkeys(["reference", "before", "after", "to_epoch", "after_epoch"], 0)
 
-    def call(label, function, name, value):
+    def call(label, function, changed):
         fresh = str(world.base / f"fresh{next(numbers)}")
         special = {
             "Flywheel.create": {"project_root": fresh},
@@ -60,16 +58,24 @@ def each_argument(world):
         usual = sound | {"folder": fresh} | special.get(label, {})
         parameters = inspect.signature(function).parameters
         required = {n: "0" for n, p in parameters.items() if p.default is p.empty}
-        return function(
-            **required | {n: usual[n] for n in parameters if n in usual} | {name: value}
-        )
+        return function(**required | {n: usual[n] for n in parameters if n in usual} | changed)
+
+    return call
+
+
+def each_argument(world):
+    """Yield a function's name, an argument's, and a function that calls with that one changed."""
+    flywheel, call = world.flywheel, _caller(world)
+
+    def change(label, function, name, value):
+        return call(label, function, {name: value})
 
     for label, function in public_callables(flywheel):
         for name in inspect.signature(function).parameters:
-            yield label, name, partial(call, label, function, name)
+            yield label, name, partial(change, label, function, name)
 
     def evaluate(name, value):
-        return flywheel.evaluate_flywheel_candidate(EvaluationInput(**evaluation | {name: value}))
+        return flywheel.evaluate_flywheel_candidate(EvaluationInput(**EVALUATION | {name: value}))
 
     def audit(name, value):
         return flywheel.audit(AuditOptions(**{name: value}))
@@ -83,6 +89,13 @@ def each_argument(world):
         ("ScoreTable", dataclasses.fields(ScoreTable), read_table),
     ):
         yield from ((label, field.name, partial(use, field.name)) for field in fields)
+
+
+def sound_calls(world):
+    """Yield each public function's name, with a call of it in which nothing is wrong."""
+    call = _caller(world)
+    for label, function in public_callables(world.flywheel):
+        yield label, partial(call, label, function, {})
 
 
 def calls_with(call, values):

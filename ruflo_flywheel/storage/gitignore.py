@@ -73,8 +73,11 @@ def stop_ignoring(disk: Disk, folder: Path, names: Iterable[str]) -> None:
 
 def ignore_key(disk: Disk, path: Path) -> None:
     """Ignore a private key, and the draft that a crash could leave of it."""
-    with suppress(PermissionError):  # In a shared folder, the file may be another user's.
+    try:
         ignore(disk, path.parent, [path.name, f"{path.name}.tmp"])
+    except PermissionError:
+        if not disk.info(path.parent / GITIGNORE):  # In a shared folder, it may be another user's.
+            raise
 
 
 def ignore_serving_files(disk: Disk, folder: Path) -> None:
