@@ -315,3 +315,16 @@ def test_a_project_can_be_copied_by_following_links(project, copy):
     copy(project.root, project.base / "copy")
     assert not project.open("copy").status().fenced
     assert project.open("copy").recover_promotion_state().fenced
+
+
+@pytest.mark.parametrize("promoted", [False, True])
+def test_a_policy_comes_back_exactly_from_export_and_import(promoted):
+    exact = {"weight": 0.5, "whole": 1.0, "large": 2**63 - 1, "a text": "0.5", "tiny": 1e-300}
+    settings = {"gate_version": "g", "policy_schema_version": "s", "safety_envelope_ref": OTHER_ID}
+    world = simulated().create(policy={"k": 1} if promoted else exact, **settings)
+    if promoted:
+        world.advance(1, candidate=exact)
+    world.flywheel.export_ruflo("/exported")
+    assert repr(read_served_policy("/exported", host=world.host).params) == repr(exact)
+    imported = Flywheel.import_ruflo("/exported", **world.options)
+    assert repr(imported.status().params) == repr(exact) and imported.audit().valid

@@ -1,5 +1,6 @@
 """Writing our history as a store of ruflo's own, so that nobody is locked in."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -15,11 +16,11 @@ from ..core.records import Transaction
 from ..core.replay import EMPTY
 from ..core.state import State
 from ..errors import BadInput
-from ..receipts.policy import encode_fractions
+from ..receipts.exact_policy import signed_form
 from ..storage.disk import Access, Disk
 from ..storage.durable import ensure_folder, new_folder, replace_file, sync_name
 from ..storage.layout import FILE_BITS, Layout
-from ..storage.pointer import pointer_for
+from ..storage.pointer import encode_pointer, pointer_for
 from ..storage.store import Store
 from .fence import RufloPaths
 from .model import RufloState
@@ -35,14 +36,15 @@ def export_store(store: Store, target: Layout) -> State:
         for taken in filter(disk.info, (paths.folder, target.folder, target.pointer)):
             raise BadInput("store_exists", f"{taken} exists. Choose an empty folder.")
         write_ruflo_store(store, ledger, paths)
-    pointer = pointer_for(ledger.history.state, store.host.clock())
+    state = ledger.history.state
+    pointer = pointer_for(state, store.host.clock())
     if disk.info(target.pointer):
         sync_name(disk, target.pointer)
     elif pointer:
         # Writable, because ruflo rewrites it in place.
         access = Access(store.layout.access(disk).mode & FILE_BITS)
-        replace_file(disk, target.pointer, [canonical(pointer) + b"\n"], access)
-    return ledger.history.state
+        replace_file(disk, target.pointer, [encode_pointer(pointer, state)], access)
+    return state
 
 
 def _holds_export(disk: Disk, paths: RufloPaths, ledger: "RufloLedger") -> bool:
@@ -130,9 +132,12 @@ class RufloLedger:
         for commit in its_commits:
             if copies := self.history.copies(commit.receipt_id):
                 return synopsis_of(copies[0]).candidate_policy
-        if params is not None and content_id(params) != champion_ref:
-            params = encode_fractions(params, "The policy")
-        return params
+        if params is None:
+            return None
+        with suppress(ValueError):  # An integer past 2**53 has no canonical form.
+            if content_id(params) == champion_ref:
+                return params
+        return signed_form(params)
 
     def _observe(self, before: State, transaction: Transaction) -> None:
         request = transaction.intent.request

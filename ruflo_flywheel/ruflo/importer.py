@@ -22,11 +22,13 @@ from ..core.ledger import FIRST_HEAD, head_after, with_commit_id
 from ..core.records import Malformed
 from ..core.state import EvidencePeriod, ReceiptState, Settings
 from ..errors import BadInput, InvalidReceipt, StoreBusy, StoreDamaged
-from ..receipts.policy import names_policy, restore_numbers, served_params
+from ..receipts.exact_policy import candidate_of, is_named_by
+from ..receipts.policy import restore_numbers, served_params
 from ..receipts.verify import admit_receipt, check_historic
 from ..storage.disk import Disk
 from ..storage.host import Host
 from ..storage.layout import Layout
+from ..storage.pointer import read_pointer
 from . import retrieval
 from .fence import RufloPaths, has_ruflo_store, raise_fence, ruflo_is_writing
 from .model import RufloState
@@ -65,6 +67,16 @@ class RufloStore:
         except (BadInput, msgspec.ValidationError, UnicodeEncodeError) as error:
             raise self.damaged(f"ruflo's state cannot be read ({error})") from None
 
+    @property
+    def commit_count(self) -> int:
+        """Return the length of ruflo's ledger."""
+        return len(self._state.commits)
+
+    @property
+    def settings(self) -> Settings:
+        """Return the gate, schema and envelope that ruflo's store has adopted."""
+        return self._state.settings
+
     def requests(
         self, genesis: r.Genesis, host: Host, served: JsonObject | None = None
     ) -> Iterator[r.Request]:
@@ -75,8 +87,9 @@ class RufloStore:
         for item in self._receipts(host.clock()):
             if item.status == "consumed":
                 receipt = synopsis_of(item)
+                policy = candidate_of(receipt) or served_params(receipt)
                 promoted[item.receipt_id] = _Champion(
-                    receipt.candidate_id, settings_of(receipt), served_params(receipt)
+                    receipt.candidate_id, settings_of(receipt), policy
                 )
             yield r.Import(item)
         champion = self._active_champion(served)
@@ -105,7 +118,11 @@ class RufloStore:
     def _active_champion(self, served: JsonObject | None) -> _Champion:
         """Return the state's champion, with a policy only if its ID names that policy."""
         state, ref = self._state, self._state.active_champion_ref
-        if state.active_policy is not None and names_policy(ref, state.active_policy):
+        # The state holds fractions as text. A pointer that we exported has them exactly.
+        pointer = read_pointer(self._disk, Layout(self._root).pointer).pointer
+        if pointer and pointer.champion_ref == ref and is_named_by(ref, pointer.params):
+            return _Champion(ref, state.settings, pointer.params)
+        if state.active_policy is not None and is_named_by(ref, state.active_policy):
             params = restore_numbers(state.active_policy, state.active_policy_schema_version or "")
             return _Champion(ref, state.settings, params)
         if served is None or state.commits:
@@ -113,7 +130,7 @@ class RufloStore:
         if ref is None:
             return _Champion(content_id(served), retrieval.SETTINGS, served)
         # A refusal that spent a test has adopted its receipt's baseline, by ID alone.
-        named = (policy for policy in (served, retrieval.DEFAULTS) if names_policy(ref, policy))
+        named = (policy for policy in (served, retrieval.DEFAULTS) if is_named_by(ref, policy))
         return _Champion(ref, state.settings, next(named, None))
 
     def _commits(

@@ -6,10 +6,13 @@ from ..receipts.policy import encode_fractions
 
 
 def is_baseline(baseline_ref: str, params: JsonObject, defaults: JsonObject) -> bool:
-    """ruflo names its baseline by the floats that it ran, which is not the champion's ID."""
-    return baseline_ref == content_id({**defaults, **params})
+    """Say whether ruflo ran the champion. It names the floats, which is not the champion's ID."""
+    try:
+        return baseline_ref == content_id({**defaults, **params})
+    except ValueError:  # An integer past 2**53, which ruflo cannot have run as it is.
+        return False
 
 
 def signable(evidence: Json) -> Json:
-    """ruflo's evaluator leaves floats in its evidence, and its own signer refuses them."""
+    """Encode the floats that ruflo's evaluator leaves in its evidence, and its signer refuses."""
     return encode_fractions(check_value(evidence, "The evidence"), "The evidence")
