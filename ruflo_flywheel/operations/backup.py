@@ -18,7 +18,7 @@ from .project import Project
 
 def back_up(project: Project, folder: FilePath) -> OrderResult:
     """Copy the store into `folder`, and serve the copy's champion there."""
-    target = Layout(folder)
+    target = project.layout.at(folder)
     with reporting(target.root, writing=True):
         state = _copy_store(project.store, target)
     copied = counted(state.transaction_count, "transaction")

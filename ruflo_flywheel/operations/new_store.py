@@ -68,8 +68,9 @@ def require_no_store(layout: Layout, host: Host) -> None:
     if host.disk.info(layout.folder):
         raise BadInput(
             "store_exists",
-            f"{layout.root} already has a store, which was left as it is. "
-            "`ruflo-flywheel status` shows it; for a new one, choose another folder.",
+            f"{layout.root} already has a {layout.called}, which was left as it is. "
+            f"`{layout.command('status')}` shows it. For a new one, choose another folder, or "
+            "another --name.",
         )
 
 

@@ -18,11 +18,16 @@ class Project:
     """What a Flywheel holds between calls. Any number of threads may share it."""
 
     def __init__(
-        self, root: FilePath, ledger_key: KeySource | None, lock_timeout_s: float, host: Host
+        self,
+        root: FilePath,
+        ledger_key: KeySource | None,
+        lock_timeout_s: float,
+        host: Host,
+        name: str | None = None,
     ) -> None:
         if not lock_timeout_s >= 0:
             raise BadInput("invalid_argument", "The lock timeout must be 0 or more seconds.")
-        self.layout, self.host = Layout(root), host
+        self.layout, self.host = Layout(root, name), host
         self.store = Store(self.layout, host, lock_timeout_s)
         self._ledger_key = ledger_key
         self.keyring = Keyring(host.disk, ledger_key)
@@ -38,7 +43,8 @@ class Project:
                 f"pickled. Give the key as a file, or in {LEDGER_KEY_VARIABLE}.",
             )
         key_file = self.keyring.named.path if self._ledger_key and self.keyring.named else None
-        return Project, (self.layout.root, key_file, self.store.lock_timeout_s, self.host)
+        root, name = self.layout.root, self.layout.name
+        return Project, (root, key_file, self.store.lock_timeout_s, self.host, name)
 
     def require_store(self) -> None:
         """Raise BadInput unless the project has a store."""

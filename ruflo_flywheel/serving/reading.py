@@ -23,15 +23,17 @@ _POLL_S = 0.02
 def read_served_policy(
     project_root: FilePath,
     *,
+    name: str | None = None,
     ledger_public_key: KeySource | Sequence[KeySource] | None = None,
     host: Host = SYSTEM,
 ) -> ServedPolicy:
     """Read the policy that is served now, and check that it is the one that the pointer names.
 
-    With `ledger_public_key`, the store's first, also check that the ledger key signed for it. Give
-    a list if a key was ever lost and replaced. Raises StoreDamaged if a check fails.
+    `name` chooses among a project's policies. With `ledger_public_key`, the store's first, also
+    check that the ledger key signed for it. Give a list if a key was ever lost and replaced.
+    Raises StoreDamaged if a check fails.
     """
-    layout = Layout(project_root)
+    layout = Layout(project_root, name)
     with reporting(layout.pointer, writing=False):
         pointer = _read_whole_pointer(host.disk, layout)
         if ledger_public_key is not None:
@@ -47,13 +49,17 @@ def read_served_policy(
 
 
 def wait_for_epoch(
-    project_root: FilePath, after_epoch: int, timeout_s: float | None = None
+    project_root: FilePath,
+    after_epoch: int,
+    timeout_s: float | None = None,
+    *,
+    name: str | None = None,
 ) -> ServedPolicy | None:
     """Block until an epoch later than `after_epoch` is served. None means that time ran out."""
-    layout, started = Layout(project_root), time.monotonic()
+    layout, started = Layout(project_root, name), time.monotonic()
     while True:
         try:
-            served = read_served_policy(project_root)
+            served = read_served_policy(project_root, name=name)
             if served.serving_epoch > after_epoch:
                 return served
         except (BadInput, StoreDamaged):
@@ -69,8 +75,8 @@ def _read_whole_pointer(disk: Disk, layout: Layout) -> Pointer:
     if data is None:
         raise BadInput(
             "nothing_served",
-            f"{layout.pointer} does not exist, so no policy is served. Check the project root; "
-            "`ruflo-flywheel status` says whether one should be.",
+            f"{layout.pointer} does not exist, so no policy is served. Check the project root and "
+            "the policy's name. `ruflo-flywheel list` says what should be served.",
         )
     if (
         pointer is None
@@ -79,7 +85,8 @@ def _read_whole_pointer(disk: Disk, layout: Layout) -> Pointer:
     ):
         problem = "the pointer is damaged, or was written by someone else"
         remedy = (
-            "Run `ruflo-flywheel recover`. If that has nothing to serve, promote a policy first."
+            f"Run `{layout.command('recover')}`. If that has nothing to serve, promote a policy "
+            "first."
         )
         raise StoreDamaged("pointer_damaged", layout.pointer, 0, problem, remedy)
     return pointer

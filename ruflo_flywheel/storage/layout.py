@@ -1,6 +1,10 @@
-"""Where a project's files are."""
+"""Where a project's files are.
+
+A project has one store for each policy: at most one without a name, and any number with one.
+"""
 
 import os
+import re
 from pathlib import Path
 
 from ..errors import BadInput
@@ -10,33 +14,103 @@ STORE_FOLDER = ".ruflo-flywheel"
 FOLDER_BITS = 0o2775  # A new folder takes these bits from its parent, and a new file the next.
 FILE_BITS = 0o664
 
+# One letter case, since many file systems cannot tell two apart, and no dot, which begins a suffix.
+# A name only ever follows a prefix, so those that Windows reserves, such as `con`, are safe too.
+_NAME = "[a-z0-9][a-z0-9_-]{0,39}"
+_STORE = re.compile(f"{re.escape(STORE_FOLDER)}(?:-({_NAME}))?")
+
 
 class Layout:
-    def __init__(self, project_root: str | os.PathLike[str]) -> None:
+    """The paths of one store, and of what it serves."""
+
+    def __init__(self, project_root: str | os.PathLike[str], name: str | None = None) -> None:
         self.root = Path(project_root).absolute()
-        self.folder = self.root / STORE_FOLDER
+        self.name = name
+        suffix = "" if name is None else f"-{checked_name(name)}"
+        self.folder = self.root / f"{STORE_FOLDER}{suffix}"
         self.journal = self.folder / "journal"
         self.witness = self.folder / "witness"
         self.checkpoint = self.folder / "checkpoint"
         self.recent = self.folder / "checkpoint.recent"
         self.quarantine = self.folder / "quarantine"
         self.scores = self.folder / "scores"
-        self.pointer = self.root / ".claude-flow" / "harness-active-policy.json"
+        self.pointer = self.root / ".claude-flow" / f"harness-active-policy{suffix}.json"
         self.proof = self.pointer.with_suffix(".proof.json")
 
+    def at(self, project_root: str | os.PathLike[str]) -> "Layout":
+        """Return the layout of the store with this one's name in another project."""
+        return Layout(project_root, self.name)
+
+    @property
+    def called(self) -> str:
+        """Return the word for this store in a message: `store`, or `store named NAME`."""
+        return "store" if self.name is None else f"store named {self.name}"
+
+    def command(self, words: str) -> str:
+        """Write a command line that acts on this store."""
+        option = "" if self.name is None else f" --name {self.name}"
+        return f"ruflo-flywheel {words}{option}"
+
     def access(self, disk: Disk) -> Access:
-        """The store folder's group and mode, which everything in it inherits."""
+        """Return the store folder's group and mode, which everything in it inherits."""
         found = disk.info(self.folder)
         if found is None:
-            raise BadInput(
-                "no_store",
-                f"There is no store in {self.root}. Check --project-root, or make one with "
-                "`ruflo-flywheel init` (beside ruflo's own store: `ruflo-flywheel import-ruflo`). "
-                "To put a lost store back, run `ruflo-flywheel backup . --project-root BACKUP`.",
-            )
+            raise BadInput("no_store", self._what_is_missing(disk))
         return found.access.masked(FOLDER_BITS)
 
+    def _what_is_missing(self, disk: Disk) -> str:
+        put_back = self.command("backup . --project-root BACKUP")
+        if others := store_names(self.root, disk):
+            called = "store without a name" if self.name is None else self.called
+            choices = ", ".join(f"--name {name}" if name else "no --name" for name in others)
+            return (
+                f"There is no {called} in {self.root}. For a store that is there, give: {choices}. "
+                f"`{self.command('init')}` makes a new one, and `{put_back}` puts a lost one back."
+            )
+        beside_ruflo = " (beside ruflo's own store: `ruflo-flywheel import-ruflo`)"
+        return (
+            f"There is no {self.called} in {self.root}. Check --project-root, or make one with "
+            f"`{self.command('init')}`{'' if self.name else beside_ruflo}. "
+            f"To put a lost store back, run `{put_back}`."
+        )
 
-def find_project(start: Path, disk: Disk) -> Path:
-    """The nearest folder, from `start` upwards, that holds a store; else `start`."""
-    return next((f for f in (start, *start.parents) if disk.info(f / STORE_FOLDER)), start)
+
+def checked_name(name: str) -> str:
+    """Return a policy's name, or raise BadInput if it would not be safe in every path and URL."""
+    if not re.fullmatch(_NAME, name):
+        raise BadInput(
+            "invalid_argument",
+            "A policy's name has 1 to 40 lower-case letters (a to z), digits, `-` and `_`, and "
+            "begins with a letter or a digit, as in `support-prompt`.",
+        )
+    return name
+
+
+def is_store_folder(file_name: str) -> bool:
+    """Say whether a folder with this name is a store's."""
+    return _STORE.fullmatch(file_name) is not None
+
+
+def store_names(root: Path, disk: Disk) -> list[str | None]:
+    """List the names of a project's stores, in order. None, for the one without, comes first."""
+    try:
+        entries = sorted(disk.names(root))
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return []
+    return [found[1] for found in map(_STORE.fullmatch, entries) if found]
+
+
+def find_project(start: Path, disk: Disk, name: str | None = None) -> Path:
+    """Return the nearest folder, from `start` upwards, that holds the store with this name.
+
+    Failing that, return the nearest that holds any store, so that the refusal can list them.
+    """
+    for folder in (start, *start.parents):
+        if disk.info(Layout(folder, name).folder):
+            return folder
+    return find_any_project(start, disk)
+
+
+def find_any_project(start: Path, disk: Disk) -> Path:
+    """Return the nearest folder, from `start` upwards, that holds any store; else `start`."""
+    return next((f for f in (start, *start.parents) if store_names(f, disk)), start)
