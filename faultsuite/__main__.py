@@ -2,6 +2,7 @@
 
 import gc
 import multiprocessing
+import os
 import shlex
 import sys
 import tempfile
@@ -49,6 +50,7 @@ def main(
         tempfile.TemporaryDirectory(prefix="faultsuite-", dir=folder) as scratch,
         ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool,
     ):
+        _leave_the_users_keys_alone(scratch)
         settings = Settings(Path(scratch), seed, long)
         futures = {pool.submit(run_job, name, settings): name for name in names}
         try:
@@ -70,6 +72,12 @@ def main(
         for line in _lines(report):
             say(line)
     sys.exit(0 if report["success"] else 1)
+
+
+def _leave_the_users_keys_alone(scratch: str) -> None:
+    for name in [name for name in os.environ if name.startswith("RUFLO_FLYWHEEL_")]:
+        del os.environ[name]
+    os.environ["XDG_CONFIG_HOME"] = scratch
 
 
 def _report(tallies: dict[str, Tally], replay: list[str]) -> dict[str, Any]:

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+_CLOCK_SKEW_MS = 5 * 60_000
+
 
 class Offer(NamedTuple):
     """A receipt. Policies are numbers, and the epoch stands for the ledger head."""
@@ -17,34 +19,56 @@ class Offer(NamedTuple):
     accepted: bool
     issued: int
     expires: int
+    attested: bool = False  # It rests on the word of an attestor, who must be allowed.
+
+
+class Served(NamedTuple):
+    """An epoch's policy, and the schema that it was admitted under."""
+
+    policy: int
+    schema: str
 
 
 @dataclass(frozen=True)
 class Model:
+    """A store. Each operation returns the store after it, and whether it succeeds."""
+
     gate: str
     schema: str
-    epochs: tuple[tuple[int, str], ...]  # Each one's policy and schema.
+    epochs: dict[int, Served]  # A repair skips the numbers that were lost.
     statuses: dict[Offer, str] = field(default_factory=dict)
     tested: dict[Offer, int] = field(default_factory=dict)
     tests: int = 0
+    tests_when_served: int = 0  # The count that the pointer shows.
     trusted: bool = True
+    attestor_allowed: bool = False
     not_before: int = 0
+    ledger_keys: tuple[int, ...] = (0,)  # The last signs, and the others are retired.
 
     @property
     def epoch(self) -> int:
-        return len(self.epochs) - 1
+        """Return the committed epoch."""
+        return max(self.epochs)
+
+    @property
+    def champion(self) -> Served:
+        """Return what the committed epoch serves."""
+        return self.epochs[self.epoch]
 
     def register(self, offer: Offer) -> tuple["Model", bool]:
+        """Keep a receipt. One that is known keeps its status."""
         return replace(self, statuses={offer: "evaluated"} | self.statuses), True
 
     def promote(self, offer: Offer, now: int) -> tuple["Model", bool]:
+        """Serve a receipt's policy, if it is current, believed, and wins its sequential test."""
         status = self.statuses.get(offer)
         if status != "evaluated":
             return self, status == "consumed"
         if offer.expires <= now:
             return self._with(offer, "expired"), False
         current = (offer.epoch, offer.gate, offer.schema) == (self.epoch, self.gate, self.schema)
-        if not (current and offer.accepted and self.trusted and offer.issued >= self.not_before):
+        believed = self.trusted and (self.attestor_allowed or not offer.attested)
+        if not (current and believed and offer.accepted and offer.issued >= self.not_before):
             return self, False
         k = self.tested.get(offer, self.tests + 1)
         threshold = math.pi**2 * k**2 / (6 * 0.05)
@@ -53,34 +77,82 @@ class Model:
         spent = replace(self, tested=self.tested | {offer: k}, tests=max(self.tests, k))
         if 1.5**offer.wins * 0.5**offer.losses < threshold:
             return spent, False
-        served = replace(spent, epochs=(*self.epochs, (offer.policy, self.schema)))
+        served = spent._serve(self.epoch + 1, Served(offer.policy, self.schema))
         return served._with(offer, "consumed"), True
 
     def revoke(self, offer: Offer) -> tuple["Model", bool]:
+        """Close a receipt that was not promoted."""
         if self.statuses.get(offer) in (None, "consumed"):
             return self, False
         return self._with(offer, "revoked"), True
 
     def rollback(self, epoch: int) -> tuple["Model", bool]:
-        if epoch > self.epoch:
+        """Serve an earlier policy again, if it was admitted under today's schema."""
+        if epoch not in self.epochs:
             return self, False
-        policy, schema = self.epochs[epoch]
-        if policy == self.epochs[-1][0]:
+        target = self.epochs[epoch]
+        if target.policy == self.champion.policy:
             return self, True
-        if schema != self.schema:
+        if target.schema != self.schema:
             return self, False
-        return replace(self, epochs=(*self.epochs, (policy, schema))), True
+        return self._serve(self.epoch + 1, target), True
 
     def reconfigure(self, gate: str, schema: str) -> tuple["Model", bool]:
+        """Change the settings, which expires what is pending."""
         if (gate, schema) == (self.gate, self.schema):
             return self, True
         return replace(self._expire_pending(), gate=gate, schema=schema), True
 
+    def allow_attestor(self, allowed: bool) -> tuple["Model", bool]:
+        """Change an allowance, which expires nothing."""
+        return replace(self, attestor_allowed=allowed), True
+
     def reset(self, now: int) -> tuple["Model", bool]:
-        return replace(self._expire_pending(), tests=0, not_before=max(now, self.not_before)), True
+        """Count the tests from 1 again, for receipts from now on."""
+        return replace(self._start_afresh(now), tests=0, tested={}), True
 
     def trust(self, trusted: bool) -> tuple["Model", bool]:
+        """Trust or distrust the signer."""
         return replace(self, trusted=trusted), True
+
+    def rotate(self, key: int) -> tuple["Model", bool]:
+        """Sign with another ledger key. A retired one may never return."""
+        if key in self.ledger_keys:
+            return self, key == self.ledger_keys[-1]
+        return replace(self, ledger_keys=(*self.ledger_keys, key)), True
+
+    def repair(self, kept: "Model", has_witness: bool, now: int) -> tuple["Model", bool]:
+        """Go back to the state `kept`, and void whatever the lost part may have touched.
+
+        The champion keeps the schema that it came in under. The epoch and the count of tests go
+        on above any that the pointer or the witness still shows.
+        """
+        tests = max(kept.tests, self.tests_when_served, self.tests if has_witness else 0) + 1
+        wary = replace(kept._start_afresh(now), tests=tests, trusted=False, attestor_allowed=False)
+        return wary._serve(self.epoch + 1, kept.champion), True
+
+    def export_and_import(self) -> tuple["Model", bool]:
+        """Go through a store of ruflo's, which keeps no trust, no keys and only promoted policies.
+
+        So the first policy survives only as the champion, under the first promotion's schema.
+        """
+        commits = {number: served for number, served in self.epochs.items() if number > 0}
+        promoted = {number: served for number, served in commits.items() if served.policy > 0}
+        first = Served(0, promoted[min(promoted)].schema if promoted else self.schema)
+        epochs = promoted
+        if self.champion.policy == 0:
+            epochs = dict.fromkeys(commits or [0], first) | promoted
+        return replace(
+            self,
+            epochs=epochs,
+            tests_when_served=max(self.tested.values(), default=0) if commits else self.tests,
+            trusted=True,
+            attestor_allowed=False,
+            ledger_keys=self.ledger_keys[-1:],
+        ), True
+
+    def _serve(self, epoch: int, served: Served) -> "Model":
+        return replace(self, epochs=self.epochs | {epoch: served}, tests_when_served=self.tests)
 
     def _with(self, offer: Offer, status: str) -> "Model":
         return replace(self, statuses=self.statuses | {offer: status})
@@ -88,3 +160,9 @@ class Model:
     def _expire_pending(self) -> "Model":
         after = {o: "expired" if s == "evaluated" else s for o, s in self.statuses.items()}
         return replace(self, statuses=after)
+
+    def _start_afresh(self, now: int) -> "Model":
+        """A clock that steps back a little lets no older receipt in. A date far ahead is wrong."""
+        is_wrong = self.not_before > now + _CLOCK_SKEW_MS
+        not_before = now if is_wrong else max(now, self.not_before)
+        return replace(self._expire_pending(), not_before=not_before)

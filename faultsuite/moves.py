@@ -6,14 +6,17 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ruflo_flywheel import read_served_policy
+from ruflo_flywheel import AuditOptions, Flywheel, read_served_policy
+from ruflo_flywheel.storage.durable import ensure_folder
+from ruflo_flywheel.storage.keyring import default_path
 
 from .fixtures import key, make_receipt, policy
-from .model import Model, Offer
+from .model import Model, Offer, Served
 from .tally import require
-from .world import ORDER, World
+from .world import JOURNAL, ORDER, WITNESS, World
 
-QUIRKS = ("baseline", "head", "gate", "schema", "envelope", "issued")
+QUIRKS = ("baseline", "head", "gate", "schema", "envelope", "issued", "attested")
+LEDGER_KEYS = [key("ledger"), *(key(f"ledger {number}") for number in range(1, 6))]
 
 
 class Move(NamedTuple):
@@ -23,12 +26,24 @@ class Move(NamedTuple):
 
 
 class Game:
+    """Makes the moves for one store. Its ledger keys all lie in the config folder."""
+
     def __init__(self, world: World) -> None:
         envelope = "sha256:" + "e" * 64
         world.create(gate_version="g0", policy_schema_version="s0", safety_envelope_ref=envelope)
-        self.start = Model("g0", "s0", ((0, "s0"),))
+        for ledger_key in LEDGER_KEYS:
+            path = default_path(ledger_key.key_id)
+            ensure_folder(world.disk, path.parent)
+            world.put(str(path), ledger_key.to_pem())
+        self.enter(world)
+        self.start = Model("g0", "s0", {0: Served(0, "s0")})
+        self.marks: dict[int, Model] = {}  # A length of the journal, and the store at that length.
         self.offers: dict[Offer, str] = {}
         self._numbers = itertools.count(1)
+
+    def enter(self, world: World) -> None:
+        """Prepare a world for this game's moves, as after a restart."""
+        world.options["ledger_key"] = None
 
     def submit(
         self, world: World, wins: int, losses: int, accepted: bool, life_s: int, quirk: str
@@ -52,6 +67,7 @@ class Game:
             now_ms=issued,
             expires_in_s=life_s,
             gates={"check": accepted},
+            attestor="ci" if quirk == "attested" else None,
         )
         payload = msgspec.json.decode(data)["payload"]
         offer = Offer(
@@ -64,6 +80,7 @@ class Game:
             payload["decision"] == "accepted",
             issued,
             issued + 1000 * life_s,
+            quirk == "attested",
         )
         self.offers[offer] = payload["receiptId"]
         return Move(
@@ -101,6 +118,23 @@ class Game:
             lambda m: m.reconfigure(gate, schema),
         )
 
+    def allow_attestor(self, allowed: bool) -> Move:
+        order: dict[str, Any] = {"allow_attestors" if allowed else "disallow_attestors": ["ci"]}
+        return Move(
+            f"allow the attestor: {allowed}",
+            lambda w: w.flywheel.reconfigure(**order, **ORDER).success,
+            lambda m: m.allow_attestor(allowed),
+        )
+
+    def rotate(self, number: int, old_key_lost: bool) -> Move:
+        path = default_path(LEDGER_KEYS[number].key_id)
+        order: dict[str, Any] = {**ORDER, "new_key": path, "old_key_lost": old_key_lost}
+        return Move(
+            f"rotate to key {number}",
+            lambda w: w.flywheel.rotate_ledger_key(**order).success,
+            lambda m: m.rotate(number),
+        )
+
     def reset(self, now_ms: int) -> Move:
         order: dict[str, Any] = {**ORDER, "reason": f"reset {next(self._numbers)}"}
         return Move(
@@ -121,6 +155,61 @@ class Game:
 
         return Move("recover", play, lambda m: (m, True))
 
+    # The next three damage or replace the store, so it must be settled and the disk sound.
+
+    def mark(self, world: World, model: Model) -> None:
+        """Note a settled store, as a place to which the journal may later be cut."""
+        self.marks[len(world.get(JOURNAL) or b"")] = model
+
+    def repair(self, length: int, has_witness: bool, now_ms: int) -> Move:
+        """Cut the journal to a marked length, perhaps lose the witness, and accept the loss."""
+        kept, has_witness = self.marks[length], has_witness and length < max(self.marks)
+
+        def play(world: World) -> bool:
+            world.put(JOURNAL, (world.get(JOURNAL) or b"")[:length])
+            if not has_witness:
+                world.put(WITNESS, None)
+            self.marks = {mark: model for mark, model in self.marks.items() if mark <= length}
+            return world.flywheel.repair(accept_loss=True, **ORDER).code == "done"
+
+        return Move(f"repair from {length}", play, lambda m: m.repair(kept, has_witness, now_ms))
+
+    def restore(self) -> Move:
+        """Back the store up, destroy half of its journal, and repair that with nothing lost."""
+
+        def play(world: World) -> bool:
+            backup, journal = world.base / "backup", world.get(JOURNAL) or b""
+            world.flywheel.backup(backup)
+            world.put(JOURNAL, journal[: len(journal) // 2])
+            result = world.flywheel.repair(backup=backup, confirmation=True)
+            world.disk.remove_folder(backup)
+            world.disk.sync_folder(world.base)
+            return result.code == "done" and result.loss is None
+
+        return Move("restore", play, lambda m: (m, True))
+
+    def export_and_import(self) -> Move:
+        """Replace the project by its own export to ruflo, and import that."""
+
+        def play(world: World) -> bool:
+            exported, ledger_key = world.base / "exported", world.flywheel.keys().ledger_key
+            world.flywheel.export_ruflo(exported)
+            world.disk.remove_folder(world.root)
+            world.disk.rename(exported, world.root)
+            world.disk.sync_folder(world.base)
+            world.forget_handle()
+            self.marks = {}
+            options: dict[str, Any] = world.options | {"ledger_key": default_path(ledger_key)}
+            imported = Flywheel.import_ruflo(world.root, trust=[key("signer").key_id], **options)
+            return imported.status().pointer == "current"
+
+        return Move("export and import", play, lambda m: m.export_and_import())
+
+    def passes_audit(self, world: World) -> bool:
+        """Audit the store. Every key is pinned, since one may have replaced a lost one."""
+        pins = [ledger_key.key_id for ledger_key in LEDGER_KEYS]
+        return world.open().audit(AuditOptions(ledger_public_keys=pins)).valid
+
     def matching(self, world: World, models: list[Model]) -> list[Model]:
         """Those that agree with the live handle, provided that a replay from nothing does too."""
         live, replayed = world.flywheel.status(), world.open().replay()
@@ -138,8 +227,10 @@ class Game:
             for m in models
             if (m.epoch, m.gate, m.schema)
             == (state.serving_epoch, state.active_gate_version, state.active_policy_schema_version)
-            and (policy(m.epochs[-1][0]), m.tests) == (live.params, live.evidence.tests_spent)
+            and (policy(m.champion.policy), m.tests) == (live.params, live.evidence.tests_spent)
             and m.trusted == bool(replayed.trust.trusted_keys)
+            and m.attestor_allowed == bool(replayed.trust.attestors)
+            and LEDGER_KEYS[m.ledger_keys[-1]].key_id == replayed.ledger_key
             and {self.offers[offer]: status for offer, status in m.statuses.items()} == statuses
             and list(m.statuses.values()).count("evaluated") == live.pending_receipts
         ]
@@ -149,6 +240,6 @@ def served_epoch(world: World, models: list[Model]) -> int:
     """The pointer's epoch, once its policy is known to be that epoch's."""
     served = read_served_policy(world.root, host=world.host)
     epoch = served.serving_epoch
-    known = [policy(m.epochs[epoch][0]) for m in models if epoch <= m.epoch]
+    known = [policy(m.epochs[epoch].policy) for m in models if epoch in m.epochs]
     require(served.params in known, f"the pointer serves {served.params} as epoch {epoch}")
     return epoch

@@ -10,7 +10,7 @@ from ruflo_flywheel import StorageFailed
 
 from .errors import FAULTS
 from .model import Model
-from .moves import QUIRKS, Game, Move, served_epoch
+from .moves import LEDGER_KEYS, QUIRKS, Game, Move, served_epoch
 from .simdisk import SimDisk
 from .tally import Job, Settings, Tally, require
 from .watched import Call
@@ -31,6 +31,8 @@ class _Run:
     def step(self) -> None:
         rng, world = self._rng, self._world
         world.now_ms += rng.choice((0, 1_000, 20_000, -5_000))
+        if rng.random() < 0.08:
+            self._settle_and_upset()
         move, luck = self._choose(), rng.random()
         outcomes = [move.predict(model) for model in self._models]
         remains: list[SimDisk] = []
@@ -65,7 +67,29 @@ class _Run:
         state = flywheel.recover_promotion_state().state
         require(self._game.matching(self._world, self._models), "the end is not the model's")
         require(served_epoch(self._world, self._models) == state.serving_epoch, "it is not served")
-        require(flywheel.audit().valid, "the store fails its audit")
+        require(self._game.passes_audit(self._world), "the store fails its audit")
+
+    def _settle_and_upset(self) -> None:
+        """Settle the store, and then perhaps repair it or import it. Workloads break those two."""
+        rng, game, world = self._rng, self._game, self._world
+        world.flywheel.recover_promotion_state()
+        self._models = game.matching(world, self._models)
+        require(self._models, "the recovered state is not the model's")
+        if len(self._models) > 1:  # They differ in something that no query shows.
+            return
+        game.mark(world, self._models[0])
+        move = rng.choice(
+            (
+                game.repair(rng.choice(list(game.marks)[-3:]), rng.random() < 0.5, world.now_ms),
+                game.restore(),
+                game.export_and_import(),
+                game.recover(),
+            )
+        )
+        model, success = move.predict(self._models[0])
+        require(move.play(world) == success, f"{move.label} gave another answer")
+        self._models = game.matching(world, [model])
+        require(self._models, f"after {move.label} the state is not the model's")
 
     def _check_pointer(self) -> None:
         served_epoch(self._world, self._models)
@@ -83,6 +107,7 @@ class _Run:
         now_ms = self._world.now_ms
         self._world = World(disk, stream=next(self._streams))
         self._world.now_ms = now_ms
+        self._game.enter(self._world)
 
     def _choose(self) -> Move:
         rng, game, world = self._rng, self._game, self._world
@@ -101,8 +126,11 @@ class _Run:
                 game.revoke(offer),
                 game.rollback(rng.randrange(self._models[0].epoch + 2)),
                 game.reconfigure(f"g{rng.randrange(2)}", f"s{rng.randrange(4) // 3}"),
+                game.allow_attestor(rng.random() < 0.7),
+                game.rotate(rng.randrange(len(LEDGER_KEYS)), rng.random() < 0.2),
                 game.reset(world.now_ms),
                 game.trust(rng.random() < 0.85),
+                game.trust(True),
                 game.recover(),
             )
         )

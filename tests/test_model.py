@@ -1,10 +1,11 @@
 """The authority against a small independent model, and against its own replay after every step."""
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from faultsuite.moves import QUIRKS, Game, served_epoch
+from faultsuite.moves import LEDGER_KEYS, QUIRKS, Game, served_epoch
 from faultsuite.world import simulated
 
 evidence = st.sampled_from([(30, 0), (30, 0), (30, 1), (14, 4), (4, 0)])
@@ -18,10 +19,12 @@ class Authority(RuleBasedStateMachine):
         self.world = simulated()
         self.game = Game(self.world)
         self.model = self.game.start
+        self.game.mark(self.world, self.model)
 
     def play(self, move):
         self.model, expected = move.predict(self.model)
         assert move.play(self.world) == expected, move.label
+        self.game.mark(self.world, self.model)
 
     def offer(self, age):
         return list(self.game.offers)[-1 - age % len(self.game.offers)]
@@ -48,9 +51,9 @@ class Authority(RuleBasedStateMachine):
     def revoke(self, age):
         self.play(self.game.revoke(self.offer(age)))
 
-    @rule(epoch=st.integers(0, 4))
+    @rule(epoch=st.integers(0, 8))
     def rollback(self, epoch):
-        self.play(self.game.rollback(epoch))
+        self.play(self.game.rollback(epoch % (self.model.epoch + 2)))
 
     @rule(gate=st.sampled_from(["g0", "g1"]), schema=st.sampled_from(["s0", "s1"]))
     def reconfigure(self, gate, schema):
@@ -64,7 +67,30 @@ class Authority(RuleBasedStateMachine):
     def trust(self, trusted):
         self.play(self.game.trust(trusted))
 
-    @rule(step_ms=st.sampled_from([1, 40_000, -20_000]), reopen=st.booleans())
+    @rule(allowed=mostly)
+    def allow_attestor(self, allowed):
+        self.play(self.game.allow_attestor(allowed))
+
+    @rule(number=st.integers(0, len(LEDGER_KEYS) - 1), old_key_lost=st.booleans())
+    def rotate(self, number, old_key_lost):
+        self.play(self.game.rotate(number, old_key_lost))
+
+    @rule(lost=st.integers(0, 4), has_witness=st.booleans(), trusted_again=mostly)
+    def repair(self, lost, has_witness, trusted_again):
+        length = sorted(self.game.marks)[-1 - lost % len(self.game.marks)]
+        self.play(self.game.repair(length, has_witness, self.world.now_ms))
+        if trusted_again:
+            self.trust(True)
+
+    @rule()
+    def restore(self):
+        self.play(self.game.restore())
+
+    @rule()
+    def export_and_import(self):
+        self.play(self.game.export_and_import())
+
+    @rule(step_ms=st.sampled_from([1, 40_000, -20_000, -400_000]), reopen=st.booleans())
     def wait(self, step_ms, reopen):
         self.world.now_ms += step_ms
         if reopen:
@@ -76,7 +102,21 @@ class Authority(RuleBasedStateMachine):
         assert served_epoch(self.world, [self.model]) == self.model.epoch
 
     def teardown(self):
-        assert self.world.open().audit().findings == ()
+        assert self.game.passes_audit(self.world)
+
+
+@pytest.mark.parametrize("lost", [0, 1])
+@pytest.mark.parametrize("schema", ["s0", "s1"])
+def test_after_a_repair_every_epoch_is_rolled_back_to_as_the_model_says(lost, schema):
+    for epoch in range(5):
+        run = Authority()
+        run.submit((30, 0), True, 900, "", at_once=True)
+        run.reconfigure("g0", schema)
+        run.repair(lost, has_witness=False, trusted_again=True)
+        run.submit((30, 0), True, 900, "", at_once=True)
+        assert run.model.champion.policy == 2
+        run.rollback(epoch)
+        run.the_model_the_handle_and_a_replay_agree()
 
 
 TestAuthority = Authority.TestCase
