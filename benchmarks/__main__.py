@@ -14,7 +14,7 @@ import click
 
 import ruflo_flywheel
 
-from . import score_files
+from . import growth, score_files
 from .contenders import Arena, Contender, Sample
 from .report import Figure, Name, plot, tables
 from .stores import RUFLO, STORES, build
@@ -62,6 +62,11 @@ def _score_files(_: Arena, __: list[int]) -> Iterator[Entry]:
         yield Entry(name, contender, 3)
 
 
+def _growth(_: Arena, __: list[int]) -> Iterator[Entry]:
+    for name, contender in growth.contenders():
+        yield Entry(name, contender, 5)
+
+
 def _commands(arena: Arena, sizes: list[int]) -> Iterator[Entry]:
     wanted = {"ours": (0, 100_000), "ruflo": (0, 10_000), "hooked": (0, 10_000), "idle hook": (0,)}
     for verb in ("status", "promote"):
@@ -82,6 +87,7 @@ GROUPS: dict[str, Callable[[Arena, list[int]], Iterator[Entry]]] = {
     "verify": _verification,
     "inputs": _inputs,
     "score-files": _score_files,
+    "growth": _growth,
     "commands": _commands,
     "audit": _audits,
 }

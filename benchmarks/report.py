@@ -51,6 +51,20 @@ TARGETS = [
     *(_hook(verb, *at) for at in ((0, 1.4), (10_000, 1)) for verb in ("status", "promote")),
     *(_lead(f"Audit at {size:,}", "audit", size, 6) for size in (1_000, 10_000)),
     Target("Audit: 100,000 / 10,000", ("audit", 100_000, "ours"), ("audit", 10_000, "ours"), 0, 10),
+    *(
+        Target(
+            f"{work.capitalize()}: ten times the size",
+            (work, 10 * n, "ours"),
+            (work, n, "ours"),
+            0,
+            12,
+        )
+        for work, n in (
+            ("overlapped read", 1_700),
+            ("audit of copies", 40),
+            ("status of large receipts", 5_000),
+        )
+    ),
 ]
 
 # The most memory that a piece of work may take, in MB.
