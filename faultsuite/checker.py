@@ -134,8 +134,10 @@ class Scenario:
             require(seen == self._before, f"the state is neither before nor after: {seen}")
         if self.workload.pure and isinstance(seen, Facts) and isinstance(self._before, Facts):
             before = self._before
+            _, version, tests = before.counts
+            allowed = [(version, tests), (version, tests + self.workload.charges)]
             require(
-                (seen[:5], seen.counts[1:]) == (before[:5], before.counts[1:]),
+                seen[:5] == before[:5] and seen.counts[1:] in allowed,
                 "a pure operation changed the active state",
             )
 

@@ -7,6 +7,7 @@ from ruflo_flywheel import BadInput, EvaluationInput, Flywheel, make_key_pair
 from ruflo_flywheel.inputs.keys import read_public_key, read_signing_key
 from ruflo_flywheel.storage.checkpoint import EVERY_TRANSACTIONS
 
+from .criteria_fixtures import criteria, evaluation, receipt, submit
 from .fixtures import START_MS, key, policy, scores
 from .tally import require
 from .world import JOURNAL, ORDER, POINTER, WITNESS, World
@@ -22,6 +23,7 @@ class Workload(NamedTuple):
 
     prepare: Callable[[World], Operation]
     pure: bool = False  # It must leave the active state and the pointer alone.
+    charges: int = 0  # The tests that a pure operation spends, however often it is repeated.
     repeats_anew: bool = False  # A repeat may add a transaction, as evaluating again does.
     subject: str = "project"  # The folder whose store it changes.
     keeps: bytes = b""  # Bytes that it may move to quarantine, and must never lose.
@@ -34,10 +36,10 @@ def _serving(world: World) -> str:
     return world.submit(2, wins=14)
 
 
-def _init(world: World) -> object:
-    trust = [key("signer").key_id]
+def _init(world: World, **options: Any) -> object:
+    options |= {"policy": policy(0), "trust": [key("signer").key_id]}
     try:
-        return Flywheel.create(world.root, policy=policy(0), trust=trust, **world.options)
+        return Flywheel.create(world.root, **options, **world.options)
     except BadInput as error:
         if error.code != "store_exists":
             raise
@@ -80,7 +82,7 @@ def _evaluate_by_scorer(world: World) -> Operation:
 
     def evaluate(w: World) -> object:
         result = w.flywheel.evaluate_flywheel_candidate(given)
-        payload = result.receipt.payload
+        payload: Any = result.receipt.payload
         means = (payload.baseline_score, payload.candidate_score)
         require(means == ("2.25", "5.25"), f"the scores are not the scorer's: {means}")
         return result
@@ -213,6 +215,31 @@ def _repair(**how: Any) -> Workload:
     return Workload(prepare, repeats_anew=bool(how), keeps=b"DAMAGED BYTES", untouched="/backup/")
 
 
+def _under_criteria(world: World) -> World:
+    """Make a store with criteria at epoch 1, whose two champions have spent 2 tests and 1."""
+    world.create(criteria=criteria())
+    submit(world, evaluation(1, wins=0))
+    require(world.promote(submit(world, evaluation(2))).success, "a clear gain is refused")
+    submit(world, evaluation(3, wins=0))
+    return world
+
+
+def _evaluate_a_goal(world: World) -> Operation:
+    _under_criteria(world)
+    given = evaluation(4, private_key=key("signer").to_pem())
+    return lambda w: w.flywheel.evaluate_flywheel_candidate(given)
+
+
+def _register_under_criteria(world: World) -> Operation:
+    data = receipt(_under_criteria(world), evaluation(4))
+    return lambda w: w.flywheel.register_receipt(data)
+
+
+def _rollback_under_criteria(world: World) -> Operation:
+    _under_criteria(world)
+    return lambda w: w.flywheel.rollback(0, **ORDER)
+
+
 WORKLOADS = {
     "init": Workload(lambda _: _init),
     "import": Workload(_import, keeps=FOREIGN, untouched="/project/.claude-flow/flywheel-v1/"),
@@ -236,6 +263,12 @@ WORKLOADS = {
     "trust": _order(lambda w, _: w.flywheel.trust_key(key("other").key_id, **ORDER)),
     "distrust": _order(lambda w, _: w.flywheel.distrust_key(key("signer").key_id, **ORDER)),
     "rotate": _order(lambda w, _: w.open().rotate_ledger_key(new_key=w.base / "new.pem", **ORDER)),
+    "criteria-init": Workload(lambda _: lambda w: _init(w, criteria=criteria())),
+    "criteria-set": _order(lambda w, _: w.flywheel.reconfigure(criteria=criteria(), **ORDER)),
+    "criteria-evaluate": Workload(_evaluate_a_goal, pure=True, charges=1, repeats_anew=True),
+    "criteria-register": Workload(_register_under_criteria, pure=True, charges=1),
+    "criteria-promote": _promotion(lambda w: submit(_under_criteria(w), evaluation(4))),
+    "criteria-rollback": Workload(_rollback_under_criteria),
     "keygen": Workload(_keygen, pure=True, untouched="/project/"),
     "export": Workload(_export, pure=True, untouched="/project/.claude-flow/"),
     "backup": Workload(_backup, subject="backup", untouched="/project/"),

@@ -38,6 +38,19 @@ if TYPE_CHECKING:
     from .evaluation.tasks import read_tasks as read_tasks
     from .flywheel import Flywheel as Flywheel
     from .operations.keygen import make_key_pair as make_key_pair
+    from .receipts.gates.criteria.model import Allowance as Allowance
+    from .receipts.gates.criteria.model import Criteria as Criteria
+    from .receipts.gates.criteria.model import Goal as Goal
+    from .receipts.gates.criteria.model import Guardrail as Guardrail
+    from .receipts.gates.criteria.receipt import CriteriaPayload as CriteriaPayload
+    from .receipts.gates.criteria.receipt import CriteriaReceipt as CriteriaReceipt
+    from .receipts.gates.criteria.receipt import CriteriaSignature as CriteriaSignature
+    from .receipts.gates.criteria.receipt import PValues as PValues
+    from .receipts.gates.criteria.receipt import Scores as Scores
+    from .receipts.gates.criteria.report import CriteriaReport as CriteriaReport
+    from .receipts.gates.criteria.report import MetricReport as MetricReport
+    from .receipts.measurements import Needs as Needs
+    from .receipts.measurements import TaskScores as TaskScores
     from .receipts.model import CorpusRoles as CorpusRoles
     from .receipts.model import Evidence as Evidence
     from .receipts.model import PairedOutcome as PairedOutcome
@@ -74,6 +87,7 @@ __version__ = "1.0.0"
 # A module is imported when one of its names is first used, so a program loads only what it needs.
 _HOMES = {
     "ActivePolicyState": "core.state",
+    "Allowance": "receipts.gates.criteria.model",
     "AuditOptions": "audit.verdict",
     "AuditReport": "audit.report",
     "BackedPromotion": "results",
@@ -82,6 +96,11 @@ _HOMES = {
     "Commit": "core.records",
     "CorpusRoles": "receipts.model",
     "Coverage": "audit.report",
+    "Criteria": "receipts.gates.criteria.model",
+    "CriteriaPayload": "receipts.gates.criteria.receipt",
+    "CriteriaReceipt": "receipts.gates.criteria.receipt",
+    "CriteriaReport": "receipts.gates.criteria.report",
+    "CriteriaSignature": "receipts.gates.criteria.receipt",
     "EpochView": "results",
     "EvaluationInput": "evaluation.evaluate",
     "EvaluationReceipt": "results",
@@ -91,6 +110,8 @@ _HOMES = {
     "Finding": "audit.report",
     "Flywheel": "flywheel",
     "FlywheelError": "errors",
+    "Goal": "receipts.gates.criteria.model",
+    "Guardrail": "receipts.gates.criteria.model",
     "History": "results",
     "InvalidReceipt": "errors",
     "JournalLine": "audit.listing",
@@ -98,8 +119,11 @@ _HOMES = {
     "LedgerCommit": "core.ledger",
     "Loss": "core.requests",
     "MaterializationResult": "results",
+    "MetricReport": "receipts.gates.criteria.report",
+    "Needs": "receipts.measurements",
     "OrderResult": "results",
     "Outcome": "results",
+    "PValues": "receipts.gates.criteria.receipt",
     "PairedOutcome": "receipts.model",
     "PairedScore": "evaluation.scores",
     "Payload": "receipts.model",
@@ -115,6 +139,7 @@ _HOMES = {
     "ScoreTable": "evaluation.layout",
     "ScorerCalls": "results",
     "ScorerFailed": "errors",
+    "Scores": "receipts.gates.criteria.receipt",
     "ServedPolicy": "results",
     "ServedPolicyState": "core.state",
     "Settings": "core.state",
@@ -124,6 +149,7 @@ _HOMES = {
     "StorageFailed": "errors",
     "StoreBusy": "errors",
     "StoreDamaged": "errors",
+    "TaskScores": "receipts.measurements",
     "Term": "core.terms",
     "TermVerification": "receipts.model",
     "Trust": "core.state",

@@ -12,6 +12,7 @@ from .common.canonical import canonical
 from .common.values import Json
 from .core.records import Commit
 from .core.requests import Allowances
+from .evaluation.criteria_files import CriteriaSource
 from .inputs.arguments import actor_name, checked, listed
 from .inputs.door import checks_methods
 from .inputs.files import FilePath
@@ -19,6 +20,9 @@ from .inputs.keys import KeySource, read_public_keys
 from .operations import create, explain, keys, orders, promote, queries, recover, register, replay
 from .operations.orders import Mandate, checked_settings
 from .operations.project import Project
+from .receipts.gates.criteria.model import Criteria
+from .receipts.gates.criteria.receipt import CriteriaReceipt
+from .receipts.measurements import TaskScores
 from .receipts.model import Receipt
 from .results import (
     EvaluationReceipt,
@@ -96,6 +100,7 @@ class Flywheel:
         *,
         policy: Mapping[str, Json] | None = None,
         trust: Iterable[KeySource] = (),
+        criteria: CriteriaSource | None = None,
         champion_ref: str | None = None,
         gate_version: str | None = None,
         policy_schema_version: str | None = None,
@@ -107,11 +112,12 @@ class Flywheel:
         """Make a store that serves `policy` as epoch 0, and its ledger key if there is none.
 
         `trust` lists the public keys whose receipts count. The first promotion adopts whichever of
-        champion, gate, schema and envelope is not given. Raises BadInput if there is a store.
+        champion, gate, schema and envelope is not given. `criteria` is a file or a mapping, and
+        without it the store has ruflo's rule. Raises BadInput if there is a store.
         """
         flywheel = cls(project_root, ledger_key, lock_timeout_s, host)
         settings = checked_settings(gate_version, policy_schema_version, safety_envelope_ref)
-        create.create(flywheel._project, policy, champion_ref, settings, trust)
+        create.create(flywheel._project, policy, champion_ref, settings, trust, criteria)
         return flywheel
 
     @classmethod
@@ -143,13 +149,13 @@ class Flywheel:
         return evaluate_candidate(self._project, input)
 
     def register_receipt(
-        self, data: bytes | str | Receipt, source: str = "The receipt"
+        self, data: bytes | str | Receipt | CriteriaReceipt, source: str = "The receipt"
     ) -> Registration:
         """Verify a receipt made elsewhere, and keep it. `source` names it in an InvalidReceipt."""
         return self.register_receipts({source: data})[0]
 
     def register_receipts(
-        self, receipts: Mapping[str, bytes | str | Receipt]
+        self, receipts: Mapping[str, bytes | str | Receipt | CriteriaReceipt]
     ) -> list[Registration]:
         """Register several receipts, by name. If one does not verify, none is kept."""
         texts = {n: r if isinstance(r, bytes | str) else canonical(r) for n, r in receipts.items()}
@@ -207,6 +213,10 @@ class Flywheel:
         """List every receipt, or the `limit` registered last, in the order of their issue."""
         return self._project.store.read(lambda survey: queries.receipts(survey.history, limit))
 
+    def criteria(self) -> Criteria | None:
+        """Return the store's criteria, or None if it has ruflo's rule."""
+        return self._project.store.read(lambda survey: survey.state.criteria)
+
     def keys(self) -> Keys:
         """Return the ledger key, where it is looked for, and whose word counts."""
         return keys.list_keys(self._project)
@@ -219,6 +229,10 @@ class Flywheel:
         """Explain an epoch, given by its number, or a receipt, by its ID, term by term."""
         store, now_ms = self._project.store, self._project.host.clock()
         return store.read(lambda survey: explain.explain(survey.history, reference, now_ms))
+
+    def task_scores(self, reference: int | str) -> list[TaskScores]:
+        """List how both policies did on each task of a receipt, given as `show` takes it."""
+        return explain.task_scores(self.show(reference))
 
     def diff(self, before: int | str, after: int | str) -> list[Change]:
         """List how the policies of two epochs or receipts differ."""
@@ -267,6 +281,7 @@ class Flywheel:
         reason: str,
         confirmation: bool = False,
         actor: str | None = None,
+        criteria: CriteriaSource | None = None,
         gate_version: str | None = None,
         policy_schema_version: str | None = None,
         safety_envelope_ref: str | None = None,
@@ -280,6 +295,7 @@ class Flywheel:
             self._project,
             checked_settings(gate_version, policy_schema_version, safety_envelope_ref),
             Mandate.of(reason, actor, confirmation),
+            criteria,
             allow_substitutions=allow_substitutions,
             disallow_substitutions=disallow_substitutions,
             allow_attestors=allow_attestors,

@@ -1,13 +1,23 @@
 """What the interfaces answer. With `--json`, the command line prints these in camelCase."""
 
+from typing import TYPE_CHECKING, Any
+
 from .common.types import Strict
 from .common.values import JsonObject
 from .core.ledger import LedgerCommit
 from .core.requests import Loss
 from .core.state import ActivePolicyState, ReceiptState, ServedPolicyState, Trust
 from .core.terms import Term
+from .receipts.gates.criteria.model import Criteria
+from .receipts.gates.criteria.receipt import CriteriaReceipt
+from .receipts.gates.criteria.report import CriteriaReport
 from .receipts.model import Receipt, Statistics
 from .storage.pointer import PointerStatus
+
+if TYPE_CHECKING:
+    EitherReceipt = Receipt | CriteriaReceipt
+else:
+    EitherReceipt = Any  # msgspec can give no JSON Schema for a union of structs without a tag.
 
 
 class Outcome(Strict, frozen=True, kw_only=True):
@@ -100,8 +110,9 @@ class EvaluationReceipt(Strict, frozen=True):
     code: str
     reason: str
     failures: tuple[Term, ...]
-    receipt: Receipt
+    receipt: EitherReceipt
     scorer_calls: ScorerCalls | None = None  # None when scores were given.
+    report: CriteriaReport | None = None  # None in a store without criteria.
 
 
 class ServedPolicy(Strict, frozen=True):
@@ -122,6 +133,7 @@ class EvidenceBudget(Strict, frozen=True):
     tests_spent: int
     next_threshold: float
     next_minimum_wins: int
+    next_p_value: float | None = None  # What a goal must reach, in a store with criteria.
 
 
 class Status(Strict, frozen=True):
@@ -139,6 +151,7 @@ class Status(Strict, frozen=True):
     transaction_count: int
     commit_count: int
     next_command: str | None
+    criteria: Criteria | None = None
 
 
 class History(Strict, frozen=True):
@@ -191,10 +204,11 @@ class ReceiptView(Strict, frozen=True):
     state: ReceiptState
     signers: tuple[str, ...]
     decision: str
-    statistics: Statistics
+    statistics: Statistics | None  # Under ruflo's rule. Under criteria there is `report`.
     params: JsonObject
     terms: tuple[Term, ...]
     receipt: JsonObject
+    report: CriteriaReport | None = None
 
 
 class Explanation(Strict, frozen=True):

@@ -5,6 +5,7 @@ Run it once, when a format is new. A golden store is never written again.
 
 import msgspec
 
+from faultsuite.criteria_fixtures import criteria, evaluation, submit
 from faultsuite.fixtures import key
 from faultsuite.world import JOURNAL, ORDER, POINTER, PROOF, WITNESS, simulated
 from ruflo_flywheel import Flywheel
@@ -47,6 +48,13 @@ def every_kind_of_transaction():
     flywheel.repair(accept_loss=True, **ORDER)
     flywheel.trust_key(signer, **ORDER)
     world.submit(8, wins=20)
+    flywheel.reconfigure(criteria=criteria(highest_policy=20), **ORDER)
+    submit(world, evaluation(9, wins=3))
+    assert world.promote(submit(world, evaluation(10, wins=20))).success
+    assert world.promote(submit(world, evaluation(11, wins=0, maintenance=True))).success
+    submit(world, evaluation(12, baseline={"weight": 0.5}))
+    assert flywheel.rollback(flywheel.status().state.serving_epoch - 2, **ORDER).success
+    submit(world, evaluation(13, wins=20))
     return world
 
 

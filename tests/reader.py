@@ -33,6 +33,9 @@ _AT_FIRST = {
     "rotationOffsets": [],
     "firstSettings": None,
     "evidenceBegan": None,
+    "criteria": None,
+    "envelope": None,
+    "budget": 0,
 }
 
 
@@ -125,6 +128,25 @@ def _add_receipt(store, step):
     receipt["signed"] |= step["signer"] is not None
 
 
+def _count_tests(store, step):
+    counters, evidence, budget = store["counters"], store["evidence"], step["budget"]
+    theirs, ours = (_id(["tests", evidence["number"], n]) for n in (budget, store["budget"]))
+    tests = evidence["tests"] if theirs == ours else counters.get(theirs, 0)
+    if step["kind"] == "setBudget":
+        counters |= {ours: evidence["tests"], _id(["budget", store["serving"]["policyId"]]): budget}
+        store.update(budget=budget, evidence=evidence | {"tests": tests})
+        return
+    index = counters.setdefault(
+        _id(["look", evidence["number"], budget, step["evidenceId"]]), tests + 1
+    )
+    assert step["testIndex"] == index
+    store["receipts"][step["receiptId"]]["testIndex"] = index
+    if theirs == ours:
+        store["evidence"] = evidence | {"tests": max(tests, index)}
+    else:
+        counters[theirs] = max(tests, index)
+
+
 def _apply(store, step):
     state, kind = store["state"], step["kind"]
     receipt = store["receipts"].get(step.get("receiptId"))
@@ -181,6 +203,11 @@ def _apply(store, step):
         store["ledgerKey"] = step["key"]
     elif kind == "setEvidence":
         store.update(evidence=step["evidence"], evidenceBegan=store["chain"])
+    elif kind == "setCriteria":
+        store.update(criteria=step["criteria"], envelope=step["envelope"])
+    elif kind in ("chargeTest", "setBudget"):
+        assert store["criteria"]
+        _count_tests(store, step)
     else:
         assert kind == "markRepaired", f"unknown step {kind}"
         store["repairedEpoch"] = state["servingEpoch"]
@@ -208,7 +235,8 @@ def _transaction(store, number, lines):
     if number > 1 and store["state"] != before:
         store["state"]["transactionVersion"] += 1
     if kind == "register":
-        assert commit == head and [step["kind"] for step in steps] == ["addReceipt"]
+        kinds = [step["kind"] for step in steps]
+        assert commit == head and kinds in (["addReceipt"], ["addReceipt", "chargeTest"])
         return
     signatures, key = commit.pop("signatures"), store["ledgerKey"]
     store["headOffset"] = store["offset"]

@@ -57,7 +57,7 @@ def test_every_kind_is_on_the_page_and_in_the_next_golden_store(kind, every_kind
 def test_the_reader_is_short_and_imports_nothing_of_ours():
     source = (TESTS / "reader.py").read_text(encoding="utf-8")
     imports = [n for n in ast.walk(ast.parse(source)) if isinstance(n, ast.Import | ast.ImportFrom)]
-    assert len(source.splitlines()) < 300
+    assert len(source.splitlines()) < 400
     assert not re.search(r"ruflo_flywheel|faultsuite|from \.", " ".join(map(ast.unparse, imports)))
 
 

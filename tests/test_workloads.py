@@ -15,6 +15,7 @@ from .support import calls_during, files_in
 # Any public function that is not listed here is taken to write.
 ONLY_READ = {
     "Flywheel.audit",
+    "Flywheel.criteria",
     "Flywheel.diff",
     "Flywheel.head",
     "Flywheel.history",
@@ -25,6 +26,7 @@ ONLY_READ = {
     "Flywheel.replay",
     "Flywheel.show",
     "Flywheel.status",
+    "Flywheel.task_scores",
     "audit_journal",
     "read_scores",
     "read_served_policy",

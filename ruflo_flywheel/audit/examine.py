@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection
 from contextlib import closing
 
 from ..core import requests as r
-from ..core.history import JournalHistory, payload_of, synopsis_of
+from ..core.history import JournalHistory, criteria_payload_of, payload_of, synopsis_of
 from ..core.records import Malformed, Transaction, Unknown
 from ..core.replay import EMPTY
 from ..core.rules import RULES, Rules
@@ -174,6 +174,10 @@ class Examination:
         if isinstance(item, r.Promote) and (
             copy := before.copy_signed_by(item.receipt_id, item.signer)
         ):
+            if judged := criteria_payload_of(copy):
+                coverage.asserted_gates += len(judged.gates) if judged.attestor else 0
+                coverage.signed_gates += 0 if judged.attestor else len(judged.gates)
+                return None
             payload = payload_of(copy)
             grades = [term.verification for term in payload.term_verification]
             coverage.asserted_gates += grades.count("trusted-assertion")

@@ -8,8 +8,14 @@ import msgspec
 
 from ..common.canonical import canonical
 from ..errors import BadInput, InvalidReceipt
+from ..receipts.gates.criteria.receipt import is_under_criteria
 from ..receipts.parse import parse_receipt
-from ..receipts.verify import check_historic, check_identity, check_statistics
+from ..receipts.verify import (
+    check_historic,
+    check_identity,
+    check_statistics,
+    verify_under_criteria,
+)
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ProcessPoolExecutor
@@ -111,6 +117,11 @@ def _problem(claim: Claim) -> str | None:
             # An import names no signer for a receipt that ruflo held and that did not verify.
             signer = check_historic(claim.data, signed=True) if claim.signer else None
             receipt_id, payload, data = receipt["payload"]["receiptId"], None, canonical(receipt)
+        elif is_under_criteria(claim.data):
+            receipt, signer, data = verify_under_criteria(
+                claim.data, "the receipt", limited=False, statistics=claim.statistics
+            )
+            receipt_id, payload = receipt.payload.receipt_id, None
         else:
             receipt, data = parse_receipt(claim.data, "the receipt", limited=False)
             payload = receipt.payload

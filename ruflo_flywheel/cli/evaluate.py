@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-from .. import limits
 from ..common.canonical import canonical
 from ..common.text import short
 from ..errors import BadInput
@@ -15,9 +14,12 @@ from ..operations.receipt_files import (
     saving_a_stranded_receipt,
     write_receipt_file,
 )
+from ..receipts.gates.criteria.receipt import CriteriaPayload
+from ..receipts.model import Payload
 from ..results import EvaluationReceipt
 from . import frame
 from .frame import Call, Reply, command, file_option
+from .metrics import describe_test, metrics_table
 from .output import progress_bar, table
 from .score_options import read_task_file, score_options, score_table, take_layout
 from .scorer_options import advice_when_stopped, calls_row, scorer_options
@@ -40,9 +42,8 @@ from .signals import unwinding_on_signals
 @click.option("--attestor", metavar="NAME", help="Who vouches for the gates.")
 @click.option("--anchor-regression", default=0.0, help="How much a frozen anchor set got worse.")
 @click.option("--corpus-version", metavar="V", help="A name for the tasks.")
-@click.option(
-    "--expires-in", "expires_in_s", default=limits.EXPIRES_IN_S, show_default=True, help="Seconds."
-)
+@click.option("--expires-in", "expires_in_s", type=float, help="Seconds. By default, a day.")
+@click.option("--maintenance", is_flag=True, help="Ask only that the criteria's guardrails hold.")
 @click.option("--out", type=frame.PLACE, metavar="FILE", help="Also write the receipt here.")
 def evaluate(
     call: Call,
@@ -67,6 +68,8 @@ def evaluate(
         )
     flywheel, score_file = call.open(), scores or baseline_scores
     layout = take_layout(given)
+    if tasks:
+        given["group_column"] = layout.pop("group_column", None)
     scored: Any = score_table(score_file, candidate_scores, layout) if score_file else None
     if out:
         check_receipt_file(out)
@@ -106,21 +109,24 @@ def _gates(given: tuple[str, ...]) -> dict[str, bool]:
 
 
 def _evaluation(result: EvaluationReceipt, more_rows: list[tuple[str, str]]) -> Iterator[str]:
-    payload, statistics = result.receipt.payload, result.receipt.payload.statistics
-    before, after = float(payload.baseline_score), float(payload.candidate_score)
-    yield from table(
-        [
-            ("Receipt", result.receipt_id),
-            ("Decision", result.decision),
-            ("Score", f"{before:.4g} -> {after:.4g} on {len(payload.held_out_deltas)} tasks"),
-            ("Lift", f"{float(statistics.relative_lift):+.1%}" if before else "from 0"),
-            ("Gain", f"at least {float(statistics.ci_low):.4g} (95% interval)"),
-            *more_rows,
-        ]
-    )
+    payload = result.receipt.payload
+    rows = [("Receipt", result.receipt_id), ("Decision", result.decision)]
+    if isinstance(payload, CriteriaPayload):
+        assert result.report is not None
+        yield from table([*rows, ("Test", describe_test(result.report)), *more_rows])
+        yield from metrics_table(result.report)
+    else:
+        yield from table([*rows, *_ruflos_statistics(payload), *more_rows])
     if payload.candidate_id == payload.baseline_ref:
         yield "Warning: the candidate is the baseline itself. Did you name the right file?"
     if result.promotable:
         yield f"To promote it: ruflo-flywheel promote {short(result.receipt_id)} --confirm"
     for term in result.failures:
         yield f"Not promotable ({term.code}): {term.reason}"
+
+
+def _ruflos_statistics(payload: Payload) -> Iterator[tuple[str, str]]:
+    before, after = float(payload.baseline_score), float(payload.candidate_score)
+    yield "Score", f"{before:.4g} -> {after:.4g} on {len(payload.held_out_deltas)} tasks"
+    yield "Lift", f"{float(payload.statistics.relative_lift):+.1%}" if before else "from 0"
+    yield "Gain", f"at least {float(payload.statistics.ci_low):.4g} (95% interval)"

@@ -39,6 +39,7 @@ def _names_option(flag: str, help: str) -> frame.Decorator:
     'reconfigure --policy-schema ruflo.retrieval-policy/v2 --reason "upgrade" --confirm',
     writes=True,
 )
+@frame.file_option("--criteria", help="New criteria. A store never goes back to ruflo's rule.")
 @frame.settings_options
 @_names_option("--allow-substitution", "Allow this proposer substitution from now on.")
 @_names_option("--disallow-substitution", "Stop allowing it.")
@@ -46,9 +47,9 @@ def _names_option(flag: str, help: str) -> frame.Decorator:
 @_names_option("--disallow-attestor", "Stop accepting them.")
 @order_options
 def reconfigure(call: Call, confirm: bool, **given: Any) -> Reply:
-    """Change the gate, schema, envelope or allowances.
+    """Change the criteria, gate, schema, envelope or allowances.
 
-    A new gate, schema or envelope expires every pending receipt. An allowance does not.
+    Any change but one of allowances expires every pending receipt.
     """
     confirmation = call.confirmed(confirm, "Reconfigure the store?")
     return outcome(call.open().reconfigure(confirmation=confirmation, **given))

@@ -9,6 +9,7 @@ from ..common.text import short
 from ..common.times import write_time
 from ..results import EpochView, ReceiptView
 from .frame import Call, Reply, command
+from .metrics import describe_test, metrics_table
 from .output import compact_json, table
 
 
@@ -23,6 +24,8 @@ def show(call: Call, reference: str) -> Reply:
     ]
     view = shown.epoch or shown.receipt
     lines = list(table([*facts, ("Policy", compact_json(view.params if view else None))]))
+    if shown.receipt and shown.receipt.report:
+        lines += ["", *metrics_table(shown.receipt.report)]
     if terms := shown.receipt.terms if shown.receipt else ():
         rows = [
             ("ok" if t.holds else "FAILS", t.term, _value(t.expected), _value(t.actual))
@@ -42,11 +45,13 @@ def _epoch(epoch: EpochView) -> Iterator[tuple[str, str]]:
 
 
 def _receipt(receipt: ReceiptView) -> Iterator[tuple[str, str]]:
-    statistics = receipt.statistics
     yield "Receipt", f"{receipt.state.receipt_id} ({receipt.decision}, {receipt.state.status})"
     yield "Signed by", ", ".join(receipt.signers) or "nobody"
-    lift, bound = float(statistics.relative_lift), float(statistics.ci_low)
-    yield "Evidence", f"lift {lift:+.1%}, gain at least {bound:.4g} (95% interval)"
+    if receipt.report:
+        yield "Test", describe_test(receipt.report)
+    if statistics := receipt.statistics:
+        lift, bound = float(statistics.relative_lift), float(statistics.ci_low)
+        yield "Evidence", f"lift {lift:+.1%}, gain at least {bound:.4g} (95% interval)"
 
 
 def _value(text: str | None) -> str:

@@ -33,7 +33,13 @@ def _status(found: Status) -> Iterator[tuple[str, str]]:
     ready = " ".join(map(short, found.promotable_receipts)) or "none"
     yield "Receipts", f"{found.pending_receipts} pending, promotable now: {ready}"
     spent, wins = evidence.tests_spent, evidence.next_minimum_wins
-    yield "Evidence", f"tests spent: {spent}, the next takes at least {wins} wins"
+    if found.criteria:
+        goals = ", ".join(f"{goal.metric} ({goal.better})" for goal in found.criteria.goals)
+        yield "Criteria", f"goals: {goals}; guardrails: {len(found.criteria.guardrails)}"
+        needed = f"needs a goal with p at most {evidence.next_p_value:.2g}"
+        yield "Evidence", f"tests spent on this champion: {spent}, the next {needed}"
+    else:
+        yield "Evidence", f"tests spent: {spent}, the next takes at least {wins} wins"
     if found.unacknowledged_bytes:
         yield "Journal", f"{found.unacknowledged_bytes} bytes are not acknowledged yet"
     if not found.fenced:

@@ -7,13 +7,14 @@ import msgspec
 
 from ..common.times import read_time
 from ..common.values import JsonObject
+from ..receipts.gates.criteria.receipt import CriteriaPayload, CriteriaReceipt, is_under_criteria
 from ..receipts.model import AnyReceipt, Payload, Receipt, Synopsis
 from .records import Malformed, Transaction
 from .requests import ImportedReceipt, Register, stored_receipt
 from .state import Settings, State, Trust
 from .steps import RaiseEpoch, SetTrust
 
-T = TypeVar("T", Receipt, AnyReceipt)
+T = TypeVar("T", Receipt, AnyReceipt, CriteriaReceipt)
 Copy = Register | ImportedReceipt
 
 
@@ -106,6 +107,7 @@ class JournalHistory(NamedTuple):
 
 _RECEIPT = msgspec.json.Decoder(Receipt)
 _ANY_RECEIPT = msgspec.json.Decoder(AnyReceipt)
+_CRITERIA_RECEIPT = msgspec.json.Decoder(CriteriaReceipt)
 
 
 def payload_of(copy: Copy) -> Payload:
@@ -116,7 +118,14 @@ def synopsis_of(copy: Copy) -> Synopsis:
     return _decode(copy, _ANY_RECEIPT).payload
 
 
-def settings_of(receipt: Payload | Synopsis) -> Settings:
+def criteria_payload_of(copy: Copy) -> CriteriaPayload | None:
+    """Read a receipt under criteria. Returns None for one in ruflo's format."""
+    if not is_under_criteria(bytes(copy.receipt)):
+        return None
+    return _decode(copy, _CRITERIA_RECEIPT).payload
+
+
+def settings_of(receipt: Payload | Synopsis | CriteriaPayload) -> Settings:
     return Settings(
         receipt.gate_version, receipt.policy_schema_version, receipt.safety_envelope_ref
     )
@@ -127,6 +136,8 @@ def _decode(copy: Copy, decoder: "msgspec.json.Decoder[T]") -> T:
         receipt = decoder.decode(copy.receipt)
         read_time(receipt.payload.issued_at)
         read_time(receipt.payload.expires_at)
+        if isinstance(receipt, CriteriaReceipt):
+            _ = receipt.payload.params
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise UnreadableReceipt(
             f"the stored receipt {copy.receipt_id} is unreadable ({error})"

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from ..common.exact import as_served, exact_id
 from ..errors import BadInput
+from . import budgets
 from . import steps as s
 from .head_members import with_state
 from .ledger import FIRST_HEAD
@@ -74,14 +75,18 @@ def _check_unsigned(state: State, transaction: Transaction) -> None:
     bare = Commit(
         number=intent.number, transaction_id=intent.transaction_id, at=intent.at, chain=commit.chain
     )
+    kinds = [type(step) for step in steps]
     _require(
-        [type(step) for step in steps] == [s.AddReceipt] and commit == bare,
+        kinds in ([s.AddReceipt], [s.AddReceipt, s.ChargeTest]) and commit == bare,
         "does more than register a receipt",
     )
     added, request = transaction.step(s.AddReceipt), intent.request
     if intent.rules_version > 1 and added and isinstance(request, Register):
         named = request.receipt_id, request.signer
         _require((added.receipt_id, added.signer) == named, "adds another receipt than it holds")
+    if added and (charge := transaction.step(s.ChargeTest)):
+        is_new = charge.receipt_id == added.receipt_id and not state.entry(added.receipt_id)
+        _require(is_new, "charges another receipt than a new one")
     _require(intent.rules_version == state.rules_version, "changes the rules with no signature")
 
 
@@ -144,8 +149,26 @@ def _run_step(state: State, step: s.Step) -> State:
             return replace(state, evidence=evidence, evidence_began=state.chain)
         case s.MarkRepaired():
             return replace(state, repaired_epoch=active.serving_epoch)
+        case s.SetCriteria(criteria, envelope):
+            _require(state.rules_version > 1, "sets criteria under rules 1")
+            return replace(state, criteria=criteria, envelope=envelope)
+        case s.ChargeTest():
+            return _charge_test(state, step)
+        case s.SetBudget(budget):
+            _require(state.criteria is not None, "sets a budget in a store with no criteria")
+            return budgets.with_budget(state, budget)
         case _:
             assert_never(step)
+
+
+def _charge_test(state: State, step: s.ChargeTest) -> State:
+    """Record a look. It is unsigned, so it can only repeat its own test or take the next."""
+    _require(state.criteria is not None, "charges a test in a store with no criteria")
+    due = budgets.index_for(state, step.budget, step.evidence_id)
+    _require(step.test_index == due, "charges another test than the one that is due")
+    entry = _entry(state, step.receipt_id)._replace(test_index=due)
+    state = replace(state, receipts=state.receipts.put(step.receipt_id, entry))
+    return budgets.with_look(state, step.budget, step.evidence_id, due)
 
 
 def _raise_epoch(state: State, step: s.RaiseEpoch) -> State:

@@ -1,10 +1,11 @@
 """What can be asked of the authority. An intent records one, with every input of its decision."""
 
-from msgspec import Raw
+from msgspec import UNSET, Raw, UnsetType
 
 from ..common.keys import KeyId
 from ..common.types import ContentId, Count, Milliseconds, Name, Strict, Uuid7
 from ..common.values import JsonObject
+from ..receipts.gates.criteria.model import Criteria
 from .ledger import LedgerCommit
 from .state import EvidencePeriod, ReceiptStatus, Settings
 
@@ -27,6 +28,8 @@ class Genesis(Tagged, frozen=True):
     settings: Settings = Settings()
     trusted_keys: tuple[KeyId, ...] = ()
     imported_from: ContentId | None = None
+    criteria: Criteria | UnsetType = UNSET
+    envelope: JsonObject | UnsetType = UNSET
 
 
 class Register(Tagged, frozen=True):
@@ -89,6 +92,8 @@ class Reconfigure(Order, frozen=True):
     disallow_substitutions: tuple[Name, ...] = ()
     allow_attestors: tuple[Name, ...] = ()
     disallow_attestors: tuple[Name, ...] = ()
+    criteria: Criteria | UnsetType = UNSET
+    envelope: JsonObject | UnsetType = UNSET
 
 
 class TrustKey(Order, frozen=True, tag="trust"):

@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 from ..common.keys import KeyId
 from ..common.types import ContentId, Count, Milliseconds, Name, Strict
 from ..common.values import JsonObject
+from ..receipts.gates.criteria.model import Criteria
 from .hashed_table import HashedTable, RowFormat
 from .table import Table
 
@@ -165,6 +166,9 @@ class Summary(Struct, frozen=True, rename="camel"):
     rotation_offsets: tuple[int, ...] = ()
     first_settings: Settings | None = None  # Those of the first promotion.
     evidence_began: str | None = None  # The chain value of the last reset, repair or import.
+    criteria: Criteria | None = None  # None in a store under ruflo's rule.
+    envelope: JsonObject | None = None
+    budget: int = 0  # The champion's, under criteria. See budgets.py.
 
 
 class State(Summary, frozen=True):

@@ -5,6 +5,7 @@ from typing import Literal
 from ..common.keys import KeyId
 from ..common.types import ContentId, Count, Milliseconds, Uuid7
 from ..common.values import JsonObject
+from ..receipts.gates.criteria.model import Criteria
 from ..receipts.model import Proposer
 from .ledger import LedgerCommit
 from .requests import Tagged
@@ -101,6 +102,28 @@ class MarkRepaired(Tagged, frozen=True):
     pass
 
 
+class SetCriteria(Tagged, frozen=True):
+    """Put criteria and their envelope in force."""
+
+    criteria: Criteria
+    envelope: JsonObject | None
+
+
+class ChargeTest(Tagged, frozen=True):
+    """Charge a new receipt's look to a budget, as its next test or as one that it has spent."""
+
+    receipt_id: ContentId
+    budget: Count
+    evidence_id: ContentId
+    test_index: Count
+
+
+class SetBudget(Tagged, frozen=True):
+    """Let the new champion draw on a budget."""
+
+    budget: Count
+
+
 Step = (
     RecordCommit
     | ConsumeReceipt
@@ -119,4 +142,7 @@ Step = (
     | SetLedgerKey
     | SetEvidence
     | MarkRepaired
+    | SetCriteria
+    | ChargeTest
+    | SetBudget
 )

@@ -2,10 +2,8 @@
 
 import os
 import re
-import tomllib
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
-from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
@@ -15,7 +13,7 @@ from ..common.values import Json, JsonObject, check_value, parse_json
 from ..errors import BadInput
 from ..inputs.files import FilePath, name_of, read_text
 from ..receipts.gates.criteria import model
-from ..receipts.gates.criteria.envelope import envelope_problem
+from ..receipts.gates.criteria.envelope import envelope_problem, envelope_violation
 from ..receipts.gates.criteria.model import Criteria, Direction, Goal, Guardrail
 from ..receipts.policy import check_size
 
@@ -71,7 +69,16 @@ def criteria_for_goals(goals: Sequence[str]) -> JsonObject:
     return {"goals": tables}
 
 
+def require_inside(envelope: JsonObject | None, policy: JsonObject, subject: str) -> None:
+    """Raise BadInput for a policy that is outside the envelope."""
+    if violation := envelope_violation(envelope, policy):
+        reason = f"{subject} is outside the envelope: {violation}. Change one or the other."
+        raise BadInput("outside_envelope", reason)
+
+
 def _parse(text: str, source: str) -> Json:
+    import tomllib  # Every command loads this module, and few read criteria.
+
     if text.lstrip().startswith("{"):
         return parse_json(text, source)
     try:
@@ -96,6 +103,8 @@ class _Table:
                 continue
             if name in _FIELDS:
                 self.refuse(name, "belongs at the top of the file, above the first [[table]]")
+            from difflib import get_close_matches
+
             meant = get_close_matches(str(name).lower(), fields, 1)
             advice = f"Did you mean {meant[0]}? " if meant else ""
             self.refuse(f"{name!s:.80}", f"is unknown. {advice}The fields are {', '.join(fields)}")

@@ -1,21 +1,18 @@
 """Scores in, receipt out. This module is given a state to read, and no way to change one."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from os import PathLike
+from collections.abc import Callable, Sequence
 
 import msgspec
 
-from .. import limits
 from ..common.canonical import ZERO_ID, canonical, content_id
 from ..common.exact import exact_id, exact_json
 from ..common.keys import SigningKey, public_pem
-from ..common.times import LAST_MS, write_time
-from ..common.values import Json, JsonObject
+from ..common.times import write_time
+from ..common.values import JsonObject
 from ..core.state import Settings, Summary
 from ..errors import BadInput
-from ..inputs.arguments import listed
-from ..inputs.keys import KeySource, read_signing_key
+from ..inputs.keys import read_signing_key
 from ..receipts import model
 from ..receipts.decimals import write_decimal
 from ..receipts.exact_policy import (
@@ -24,45 +21,31 @@ from ..receipts.exact_policy import (
     EXACT_POLICY,
     Policy,
     encode_policy,
-    is_named_by,
 )
 from ..receipts.gates import ruflo as statistics
+from ..receipts.gates.criteria.envelope import NO_ENVELOPE_REF
+from ..receipts.ids import receipt_id_of
 from ..receipts.measurements import SCORE, Needs
 from ..receipts.parse import check_workload
 from ..receipts.policy import DECIMAL_PATHS
-from ..receipts.verify import RECEIPT_DOMAIN, receipt_id_of
-from .cells import to_task_id
+from ..receipts.verify import RECEIPT_DOMAIN
+from .given import (
+    DEFAULT_POLICY_SCHEMA,
+    baseline_of,
+    check_options,
+    expiry_ms,
+    selection_of,
+    to_score_against,
+)
+from .given import EvaluationInput as EvaluationInput
 from .scorers.kept import KeptScores
-from .scorers.options import ScorerOptions, check_scorer_options
+from .scorers.options import check_scorer_options
 from .scores import PairedScore, check_scores
 from .tasks import check_tasks
+from .under_criteria import evaluate_under_criteria, sign_criteria_payload
 
 HELD_OUT_GATE = "held_out_improves"
-_DEFAULT_SETTINGS = Settings(
-    statistics.GATE_VERSION,
-    "ruflo-flywheel.policy/v1",
-    content_id({"schema": "ruflo-flywheel.safety-envelope/none"}),
-)
-
-
-class EvaluationInput(ScorerOptions, frozen=True, kw_only=True):
-    """A candidate, and either `scores`, or `tasks` and a `scorer`. See docs/python.md."""
-
-    candidate: Mapping[str, Json]
-    scores: Iterable[Json] | None = None
-    tasks: Mapping[str, Json] | Iterable[Json] | None = None
-    private_key: KeySource | None = None
-    baseline: Mapping[str, Json] | None = None
-    gates: Mapping[str, bool] = {}
-    attestor: str | None = None
-    anchor_regression: float = 0.0
-    selection_task_ids: Sequence[str | int] = ()
-    corpus_version: str | None = None
-    expires_in_s: float = limits.EXPIRES_IN_S
-    iterations: int = statistics.ITERATIONS
-
-    def __repr__(self) -> str:
-        return "EvaluationInput(...)"  # It may hold a private key.
+_DEFAULT_SETTINGS = Settings(statistics.GATE_VERSION, DEFAULT_POLICY_SCHEMA, NO_ENVELOPE_REF)
 
 
 def evaluate(
@@ -73,13 +56,16 @@ def evaluate(
     kept: KeptScores | None = None,
 ) -> bytes:
     """`state` is from before the scoring, so a promotion meanwhile makes the receipt stale."""
-    _check_options(given)
+    check_options(given)
     check_scorer_options(given)
-    chosen_on = listed(given.selection_task_ids, "selection_task_ids")
-    selection = [to_task_id(task, "selection_task_ids") for task in chosen_on]
     key = None if given.private_key is None else read_signing_key(given.private_key)
+    if state.criteria is not None:
+        judged = evaluate_under_criteria(given, state, clock, new_id, kept)
+        return canonical(sign_criteria_payload(judged, key))
+    _check_for_ruflos_rule(given)
+    selection = selection_of(given)
     candidate = encode_policy(given.candidate, "The candidate")
-    baseline_ref, baseline = _baseline(given, state)
+    baseline_ref, baseline = baseline_of(given, state)
     scores, corpus_hash = _scores(given, baseline, candidate.params, kept)
     now_ms = clock()
     payload = _payload(
@@ -107,48 +93,12 @@ def sign_payload(payload: model.Payload, key: SigningKey | None) -> model.Receip
     )
 
 
-def _check_options(given: EvaluationInput) -> None:
-    def within(value: object, low: float, high: float, kind: type | tuple[type, ...]) -> bool:
-        return isinstance(value, kind) and isinstance(value, int | float) and low <= value <= high
-
-    number = (int, float)
-    rules = (
-        (
-            (given.scores is None) != (given.tasks is None)
-            and (given.tasks is None) == (given.scorer is None),
-            "Give either scores, or tasks and a scorer.",
-        ),
-        (
-            all(n and isinstance(n, str) and isinstance(p, bool) for n, p in given.gates.items()),
-            "Each gate needs a name, and true or false.",
-        ),
-        (
-            not any(isinstance(rows, str | PathLike) for rows in (given.scores, given.tasks)),
-            "Give a file of scores as ScoreTable(path), and one of tasks as read_tasks(path).",
-        ),
-        (HELD_OUT_GATE not in given.gates, f"The gate {HELD_OUT_GATE} is computed, not given."),
-        (
-            within(given.anchor_regression, -1e20, 1e20, number),
-            "The anchor regression must be a number.",
-        ),
-        (within(given.iterations, 100, math.inf, int), "The iterations must be 100 or more."),
-        (within(given.expires_in_s, 1e-3, LAST_MS, number), "The time to expiry must be above 0."),
-    )
-    for holds, reason in rules:
-        if not holds:
-            raise BadInput("invalid_argument", reason)
-
-
-def _baseline(given: EvaluationInput, state: Summary) -> tuple[str, JsonObject | None]:
-    champion_ref = state.active.active_champion_ref
-    if given.baseline is None:
-        return champion_ref or content_id({}), state.serving.params if state.serving else None
-    policy = encode_policy(given.baseline, "The baseline")
-    if not champion_ref or not is_named_by(champion_ref, policy.params):
-        return policy.policy_id, policy.params
-    if state.serving and state.serving.params is not None and state.serving.rules_version == 1:
-        return champion_ref, state.serving.params  # Rules 1 rounded and sorted the user's own.
-    return champion_ref, policy.params
+def _check_for_ruflos_rule(given: EvaluationInput) -> None:
+    if HELD_OUT_GATE in given.gates:
+        raise BadInput("invalid_argument", f"The gate {HELD_OUT_GATE} is computed, not given.")
+    if given.maintenance or given.group_column is not None:
+        reason = "Only a store with criteria knows maintenance changes and groups of tasks."
+        raise BadInput("invalid_argument", reason)
 
 
 def _scores(
@@ -163,15 +113,10 @@ def _scores(
         return scores, content_id([score.task_id for score in scores])
     from .scorers.run import run_scorer
 
-    if baseline is None:
-        raise BadInput(
-            "no_baseline",
-            "The store serves no policy to compare with. Give the current one as --baseline FILE.",
-        )
-    tasks = check_tasks(given.tasks)
+    champion, tasks = to_score_against(baseline), check_tasks(given.tasks)
     check_workload(len(tasks), given.iterations, "The evaluation")
     corpus_hash = content_id(tasks)
-    scored = run_scorer(given, baseline, candidate, tasks, Needs(), kept=kept)
+    scored = run_scorer(given, champion, candidate, tasks, Needs(), kept=kept)
     pairs = [PairedScore(t.task_id, t.baseline[SCORE], t.candidate[SCORE]) for t in scored]
     return pairs, corpus_hash
 
@@ -233,7 +178,7 @@ def _payload(
         term_verification=[_how_verified(gate, given.attestor) for gate in gates],
         decision=statistics.decision(verdict, gates),
         issued_at=write_time(now_ms),
-        expires_at=write_time(min(LAST_MS, now_ms + round(given.expires_in_s * 1000))),
+        expires_at=write_time(expiry_ms(given, now_ms)),
     )
 
 

@@ -2,10 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 
+from msgspec import UNSET
+
+from ..common.exact import exact_id
 from ..common.values import Json
 from ..core.requests import Genesis
 from ..core.state import Settings
 from ..errors import BadInput, StorageFailed
+from ..evaluation.criteria_files import CriteriaSource, require_inside
 from ..inputs.arguments import require_content_id
 from ..inputs.keys import KeySource, read_public_keys
 from ..receipts.exact_policy import encode_policy, is_named_by
@@ -15,6 +19,7 @@ from ..storage.gitignore import ignore_serving_files
 from ..storage.pointer import read_pointer
 from .answers import try_to_serve
 from .new_store import create_store, require_no_store
+from .orders import checked_criteria
 from .project import Project
 
 
@@ -24,11 +29,16 @@ def create(
     champion_ref: str | None,
     settings: Settings,
     trust: Iterable[KeySource],
+    criteria: CriteriaSource | None,
 ) -> None:
     """Write a new store, and its ledger key if there is none, and serve its first policy."""
     layout, host = project.layout, project.host
     trusted = read_public_keys(trust)
     first = None if policy is None else encode_policy(policy, "The policy")
+    rule, envelope = checked_criteria(criteria, settings)
+    if first and rule is not UNSET:
+        require_inside(envelope or None, first.params, "The policy")
+        first = first._replace(policy_id=exact_id(first.params))  # As its candidates are named.
     if champion_ref is not None:
         require_content_id(champion_ref, "champion")
         if first and not is_named_by(champion_ref, first.params):
@@ -46,6 +56,8 @@ def create(
             first.params if first else None,
             settings,
             trusted,
+            criteria=rule,
+            envelope=envelope,
         )
         create_store(layout, host, [genesis], lambda _: key)
     start_serving(project)

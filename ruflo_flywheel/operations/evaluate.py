@@ -12,10 +12,12 @@ from ..evaluation.evaluate import EvaluationInput, evaluate
 from ..evaluation.scorers.kept import KeptScores
 from ..evaluation.scorers.options import check_scorer_options
 from ..inputs.keys import signing_key_or_default
+from ..receipts.gates.criteria.receipt import CriteriaPayload
 from ..receipts.verify import admit_receipt
 from ..results import EvaluationReceipt, ScorerCalls
 from ..storage.score_files import ScoreFiles
 from ..storage.writer import Writer
+from .explain import criteria_report
 from .project import Project
 from .promote import rehearse_promotion
 from .register import register_verified
@@ -38,16 +40,20 @@ def evaluate_candidate(project: Project, given: EvaluationInput) -> EvaluationRe
         with suppress(StorageFailed):  # The receipt is safe, and what stays is only a cache.
             kept.finish()
     outlook = rehearse_promotion(project, receipt_id, Allowances())
+    payload, report = verified.receipt.payload, None
+    if isinstance(payload, CriteriaPayload):
+        report = project.store.read(lambda survey: criteria_report(survey.state, payload))
     return EvaluationReceipt(
         success=True,
         receipt_id=receipt_id,
-        decision=verified.receipt.payload.decision,
+        decision=payload.decision,
         promotable=outlook.success,
         code=outlook.code,
         reason=outlook.reason,
         failures=outlook.failures,
         receipt=verified.receipt,
         scorer_calls=ScorerCalls(kept.made, kept.reused, kept.retried) if kept else None,
+        report=report,
     )
 
 

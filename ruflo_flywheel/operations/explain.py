@@ -8,17 +8,29 @@ from msgspec.structs import replace
 from ..common.exact import as_served
 from ..common.values import JsonObject
 from ..core import requests as r
-from ..core.history import Copy, JournalHistory, UnreadableReceipt, synopsis_of
+from ..core.history import (
+    Copy,
+    JournalHistory,
+    UnreadableReceipt,
+    criteria_payload_of,
+    synopsis_of,
+)
 from ..core.records import Transaction
-from ..core.rules import NEWEST_RULES, RULES
-from ..core.rules.case import case_for
+from ..core.rules import terms_of
+from ..core.rules.case import AnyCase, any_case_for
 from ..core.rules.v1.eligibility import trusts
-from ..core.state import EvidencePeriod
+from ..core.rules.v2.criteria_terms import report_for
+from ..core.state import EvidencePeriod, State
 from ..core.steps import AdvanceLedger, RaiseEpoch, RecordCommit, SwapChampion
 from ..core.terms import Term, not_registered
 from ..errors import BadInput
 from ..receipts.exact_policy import candidate_of
+from ..receipts.gates.criteria.receipt import CriteriaPayload, Scores, is_under_criteria
+from ..receipts.gates.criteria.report import CriteriaReport
+from ..receipts.measurements import SCORE, TaskScores
+from ..receipts.model import PairedOutcome
 from ..receipts.policy import served_params
+from ..receipts.verify import verify_under_criteria
 from ..results import EpochView, Explanation, ReceiptView
 from .advice import with_advice
 from .receipt_ids import is_whole_id, resolve_receipt_id
@@ -36,13 +48,24 @@ def best_copy(history: JournalHistory, receipt_id: str, allowances: r.Allowances
     )
 
 
-def terms_now(history: JournalHistory, receipt_id: str, now_ms: int) -> list[Term]:
+def case_now(history: JournalHistory, receipt_id: str, now_ms: int) -> AnyCase | Term:
+    """Gather the facts that a promotion with no allowances would be judged on now."""
     allowances = r.Allowances()
     held = best_copy(history, receipt_id, allowances)
-    case = case_for(
-        history, r.Promote(receipt_id, held.signer if held else None, allowances, ""), now_ms
-    )
-    return [case] if isinstance(case, Term) else NEWEST_RULES.judge(case)
+    attempt = r.Promote(receipt_id, held.signer if held else None, allowances, "")
+    return any_case_for(history, attempt, now_ms)
+
+
+def terms_now(history: JournalHistory, receipt_id: str, now_ms: int) -> list[Term]:
+    """List a receipt's terms as they stand now."""
+    case = case_now(history, receipt_id, now_ms)
+    return [case] if isinstance(case, Term) else terms_of(case)
+
+
+def criteria_report(state: State, payload: CriteriaPayload) -> CriteriaReport:
+    """Describe a registered receipt's findings, as the test that it spent."""
+    entry = state.entry(payload.receipt_id)
+    return report_for(state, payload, max(1, entry.test_index if entry else 1))
 
 
 def explain(history: JournalHistory, reference: int | str, now_ms: int) -> Explanation:
@@ -61,6 +84,10 @@ def explain(history: JournalHistory, reference: int | str, now_ms: int) -> Expla
         raise BadInput("receipt_not_found", reason)
     if entry.status == "consumed" and (epoch := history.epoch(entry.serving_epoch)):
         return _explain_epoch(history, *epoch)
+    copy = best_copy(history, receipt_id, r.Allowances())
+    if copy and is_under_criteria(data := bytes(copy.receipt)):
+        # A report needs whole scores, and anyone can append a registration.
+        verify_under_criteria(data, receipt_id, limited=False, statistics=True)
     return Explanation(None, _receipt(history, receipt_id, terms_now(history, receipt_id, now_ms)))
 
 
@@ -90,7 +117,7 @@ def _terms_then(
     history: JournalHistory, transaction: Transaction, request: r.Promote
 ) -> list[Term]:
     """Judge a promotion by the rules and the trust of its time. The rest is for `audit`."""
-    case = case_for(history, request, transaction.intent.at)
+    case = any_case_for(history, request, transaction.intent.at)
     swap, advance = transaction.step(SwapChampion), transaction.step(AdvanceLedger)
     head = transaction.commit.state
     if isinstance(case, Term) or not (swap and advance and head):
@@ -102,28 +129,34 @@ def _terms_then(
         trust=history.trust_at(head.serving_epoch),
         evidence=EvidencePeriod(),
         serving=None,
+        envelope=None,
     )
     entry = case.entry._replace(status="evaluated", promoted_at=0)
-    return RULES[transaction.intent.rules_version].judge(case._replace(state=state, entry=entry))
+    return terms_of(case._replace(state=state, entry=entry), transaction.intent.rules_version)
 
 
 def _receipt(history: JournalHistory, receipt_id: str, terms: list[Term]) -> ReceiptView:
     copies = history.copies(receipt_id)
     shown = best_copy(history, receipt_id, r.Allowances()) or copies[0]
     try:
-        synopsis = synopsis_of(shown)
+        payload = criteria_payload_of(shown) or synopsis_of(shown)
     except UnreadableReceipt:
         reason = f"The registration of {receipt_id} holds no receipt. It can never be promoted."
         raise BadInput("invalid_receipt", reason) from None
-    exact = candidate_of(synopsis)
+    if isinstance(payload, CriteriaPayload):
+        params, statistics, report = payload.params, None, criteria_report(history.state, payload)
+    else:
+        exact, statistics, report = candidate_of(payload), payload.statistics, None
+        params = served_params(payload) if exact is None else exact
     return ReceiptView(
         state=history.state.receipt_state(receipt_id),
         signers=tuple(held.signer for held in copies if held.signer),
-        decision=synopsis.decision,
-        statistics=synopsis.statistics,
-        params=served_params(synopsis) if exact is None else exact,
+        decision=payload.decision,
+        statistics=statistics,
+        params=params,
         terms=tuple(map(with_advice, terms)),
         receipt=msgspec.json.decode(shown.receipt),
+        report=report,
     )
 
 
@@ -133,3 +166,17 @@ def policy_of(explanation: Explanation, reference: int | str) -> JsonObject:
     if view is None or view.params is None:
         raise BadInput("epoch_not_found", f"The journal holds no policy for {reference}.")
     return view.params
+
+
+def task_scores(explanation: Explanation) -> list[TaskScores]:
+    """List each task's scores in the receipt that was explained. An order has none."""
+    if explanation.receipt is None:
+        return []
+    payload = explanation.receipt.receipt["payload"]
+    if explanation.receipt.report:
+        return msgspec.convert(payload["scores"], Scores).by_task()
+    outcomes = msgspec.convert(payload.get("pairedOutcomes", []), list[PairedOutcome])
+    return [
+        TaskScores(task_id, {SCORE: float(baseline)}, {SCORE: float(candidate)})
+        for task_id, baseline, candidate in map(msgspec.structs.astuple, outcomes)
+    ]

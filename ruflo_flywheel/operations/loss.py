@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from .. import limits
 from ..core import requests as r
 from ..core.records import RECORD, Commit, Intent, Malformed, StepRecord, decode_line
-from ..core.steps import ConsumeReceipt, SpendTest
+from ..core.steps import ChargeTest, ConsumeReceipt, SpendTest
 from ..storage.journal import Journal, read_lines
 from ..storage.pointer import Pointer
 from ..storage.witness import Witness
@@ -46,6 +46,8 @@ def measure_loss(
                 if isinstance(request, r.Order) and type(request) in _COMMANDS:
                     orders.add(f"`{_COMMANDS[type(request)]}`")
             case StepRecord(SpendTest(test_index=index) | ConsumeReceipt(test_index=index)):
+                tests = max(tests, index)
+            case StepRecord(ChargeTest(test_index=index)):
                 tests = max(tests, index)
             case Commit(state=state) if state:
                 epoch = max(epoch, state.serving_epoch)

@@ -3,14 +3,18 @@
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
+from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
+from ..common.values import JsonObject
 from ..core import requests as r
 from ..core.signing import KeyFinder
 from ..core.state import Settings
 from ..core.terms import not_registered
 from ..errors import BadInput
+from ..evaluation.criteria_files import CriteriaSource, read_criteria
 from ..inputs.arguments import actor_name, checked, checked_text, listed, require_content_id
+from ..receipts.gates.criteria.model import Criteria
 from ..results import OrderResult
 from ..storage.survey import check_epoch_head
 from ..storage.writer import Writer
@@ -76,11 +80,17 @@ def rollback(project: Project, to_epoch: int, mandate: Mandate) -> OrderResult:
 
 
 def reconfigure(
-    project: Project, settings: Settings, mandate: Mandate, **allowances: Iterable[str]
+    project: Project,
+    settings: Settings,
+    mandate: Mandate,
+    criteria: CriteriaSource | None,
+    **allowances: Iterable[str],
 ) -> OrderResult:
     """Change settings, and the lists in `allowances`, which are named as a Reconfigure's are."""
     lists = {name: listed(values, "allowances") for name, values in allowances.items()}
-    order = r.Reconfigure(mandate.reason, mandate.actor, settings, **lists)
+    rule, envelope = checked_criteria(criteria, settings)
+    order = r.Reconfigure(mandate.reason, mandate.actor, settings, criteria=rule, envelope=envelope)
+    order = replace(order, **lists)
     if order == r.Reconfigure(mandate.reason, mandate.actor):
         raise BadInput("invalid_argument", "Name a setting or an allowance to change.")
     return give_order(project, order, mandate, "Reconfigured.")
@@ -97,3 +107,16 @@ def checked_settings(gate: str | None, schema: str | None, envelope: str | None)
     if envelope is not None:
         require_content_id(envelope, "safety envelope")
     return checked(Settings(gate, schema, envelope))
+
+
+def checked_criteria(
+    source: CriteriaSource | None, settings: Settings
+) -> tuple[Criteria | UnsetType, JsonObject | UnsetType]:
+    """Read a caller's criteria and their envelope, as a request holds them, or raise BadInput."""
+    if source is None:
+        return UNSET, UNSET
+    if settings.gate_version or settings.safety_envelope_ref:
+        reason = "Criteria set the store's gate version and its safety envelope, so give neither."
+        raise BadInput("invalid_argument", reason)
+    criteria, envelope = read_criteria(source)
+    return criteria, UNSET if envelope is None else envelope

@@ -1,19 +1,27 @@
 """Looking at a store. These take no lock, write nothing, and work on read-only media."""
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from copy import deepcopy
 from itertools import islice, takewhile
 
-from ..core.history import JournalHistory, UnreadableReceipt, synopsis_of
+from ..core.history import JournalHistory, UnreadableReceipt, criteria_payload_of, synopsis_of
 from ..core.records import Commit
+from ..core.rules import terms_of
+from ..core.rules.case import CriteriaCase
+from ..core.rules.v2.criteria_terms import evidence_suffices
+from ..core.state import State
 from ..core.steps import RecordCommit
+from ..core.terms import Term
 from ..errors import BadInput
 from ..receipts.gates import sequential
+from ..receipts.gates.criteria.verdict import goal_level
+from ..receipts.model import Synopsis
 from ..results import EvidenceBudget, History, ReceiptSummary, Status
 from ..ruflo.fence import is_fenced
 from ..storage.survey import Survey, check_newest_head
-from .explain import terms_now
+from .explain import case_now
 from .project import Project
 
 _RECEIPTS_IN_STATUS = 100
@@ -25,7 +33,6 @@ def status(project: Project, survey: Survey) -> Status:
     fenced = is_fenced(project.host.disk, project.layout.root)
     unacknowledged = survey.journal_size - state.length
     settled = survey.pointer_status in ("current", "unused") and not unacknowledged
-    next_test = state.evidence.tests + 1
     return Status(
         state=state.active,
         served=survey.pointer.served if survey.pointer else None,
@@ -35,16 +42,22 @@ def status(project: Project, survey: Survey) -> Status:
         unacknowledged_bytes=unacknowledged,
         pending_receipts=state.pending_count,
         promotable_receipts=tuple(_promotable(survey.history, project.host.clock())),
-        evidence=EvidenceBudget(
-            state.evidence.number,
-            state.evidence.tests,
-            round(sequential.threshold(next_test), 1),
-            sequential.wins_needed(0, next_test),
-        ),
+        evidence=_evidence_budget(state),
         transaction_count=state.transaction_count,
         commit_count=state.commit_count,
         next_command=None if settled and fenced else "ruflo-flywheel recover",
+        criteria=state.criteria,
     )
+
+
+def _evidence_budget(state: State) -> EvidenceBudget:
+    """Say what the next test must reach. Under criteria, the threshold is one over the p-value."""
+    period, spent = state.evidence.number, state.evidence.tests
+    if state.criteria is None:
+        threshold, wins = sequential.threshold(spent + 1), sequential.wins_needed(0, spent + 1)
+        return EvidenceBudget(period, spent, round(threshold, 1), wins)
+    level = goal_level(state.criteria, spent + 1)
+    return EvidenceBudget(period, spent, round(1 / level, 1), math.ceil(-math.log2(level)), level)
 
 
 def ledger(history: JournalHistory, limit: int | None) -> History:
@@ -84,13 +97,19 @@ def _promotable(history: JournalHistory, now_ms: int) -> Iterator[str]:
     since = epoch.offset if epoch else 0
     for ordinal in sorted(takewhile(lambda n: (state.copies.get((n, 0)) or 0) > since, newest)):
         receipt_id = history.copy_at(ordinal).receipt_id
-        if all(term.holds for term in terms_now(history, receipt_id, now_ms)):
+        case = case_now(history, receipt_id, now_ms)
+        if isinstance(case, Term) or (
+            isinstance(case, CriteriaCase) and not evidence_suffices(case)
+        ):
+            continue  # Listing its terms would work out a whole report, to say why.
+        if all(term.holds for term in terms_of(case)):
             yield receipt_id
 
 
 def _summary(history: JournalHistory, ordinal: int) -> ReceiptSummary:
     copy = history.copy_at(ordinal)
-    receipt, entry = synopsis_of(copy), history.state.entry(copy.receipt_id)
+    receipt = criteria_payload_of(copy) or synopsis_of(copy)
+    entry = history.state.entry(copy.receipt_id)
     return ReceiptSummary(
         receipt_id=copy.receipt_id,
         candidate_id=receipt.candidate_id,
@@ -99,5 +118,5 @@ def _summary(history: JournalHistory, ordinal: int) -> ReceiptSummary:
         signed=bool(entry and entry.signed),
         issued_at=receipt.issued_at,
         state=history.state.receipt_state(copy.receipt_id),
-        anchor_ref=receipt.anchor_ref,
+        anchor_ref=receipt.anchor_ref if isinstance(receipt, Synopsis) else None,
     )

@@ -28,7 +28,7 @@ from ..storage.layout import Layout
 from ..storage.pointer import compare_pointer, read_pointer
 from ..storage.recovery import Damage, Facts, diagnose, quarantine
 from ..storage.store import Store
-from ..storage.witness import read_witness, witness_of, write_witness
+from ..storage.witness import Witness, read_witness, witness_of, write_witness
 from .answers import UNCONFIRMED, order_done, refusal
 from .loss import measure_loss
 from .new_store import Draft
@@ -199,6 +199,10 @@ class Repairer:
         if accepted:
             quarantine(disk, layout, layout.witness, 0, self._access)
             traces = [t for t in self._traces if t.lineage_id == self._lineages(best.sound)[0]]
+            if best.sound.criteria:
+                # A pointer counts the tests before its promotion, which were another champion's.
+                epoch = best.sound.active.serving_epoch
+                traces = [t for t in traces if isinstance(t, Witness) or t.serving_epoch > epoch]
             loss, message = measure_loss(best.journal, length, traces, str(best.problem), kept_as)
             requests.append(r.Repair(accepted.reason, accepted.actor, loss))
         ending = Draft(best.sound, self._host, lambda key_id: key or self._keyring.find(key_id))

@@ -3,6 +3,7 @@
 import math
 import re
 from contextlib import suppress
+from typing import TypeVar
 
 import msgspec
 
@@ -12,16 +13,17 @@ from ..common.times import read_time
 from ..common.values import Json, JsonObject, Trail, decode_text, map_leaves, parse_json, spell
 from ..errors import InvalidReceipt
 from .decimals import DECIMAL_CEILING
+from .gates.criteria.receipt import CriteriaPayload, CriteriaReceipt
 from .model import Payload, Receipt
 from .policy import DECIMAL_PATHS, check_size, served_params
 
-_RECEIPT = msgspec.json.Decoder(Receipt)
+R = TypeVar("R", Receipt, CriteriaReceipt)
 
 
 def parse_receipt(data: bytes, source: str, *, limited: bool) -> tuple[Receipt, bytes]:
     """A receipt, and its canonical bytes. New input is `limited`, and history is not."""
-    found = _already_canonical(data)
-    receipt = found[0] if found else _read_strictly(data, source)
+    found = _already_canonical(data, Receipt)
+    receipt = found[0] if found else _read_strictly(data, source, Receipt)
     if limited:
         _check_limits(receipt.payload, source)
     try:
@@ -31,19 +33,27 @@ def parse_receipt(data: bytes, source: str, *, limited: bool) -> tuple[Receipt, 
         raise limits.exceeded(limits.NESTING_LEVELS, "levels of nesting", source) from None
 
 
-def _already_canonical(data: bytes) -> tuple[Receipt, bytes] | None:
+def parse_criteria_receipt(data: bytes, source: str) -> tuple[CriteriaReceipt, bytes]:
+    """Return a receipt under criteria, and its canonical bytes."""
+    found = _already_canonical(data, CriteriaReceipt)
+    receipt = found[0] if found else _read_strictly(data, source, CriteriaReceipt)
+    _check_times(receipt.payload)
+    return found or (receipt, canonical(receipt))
+
+
+def _already_canonical(data: bytes, kind: type[R]) -> tuple[R, bytes] | None:
     """As ruflo and the journal store them. Such bytes cannot hide a repeated key."""
     stripped = data.removesuffix(b"\n")
     with suppress(msgspec.DecodeError, ValueError, RecursionError):
-        receipt = _RECEIPT.decode(stripped)
+        receipt = msgspec.json.decode(stripped, type=kind)
         if canonical(receipt) == stripped:
             return receipt, stripped
     return None
 
 
-def _read_strictly(data: bytes, source: str) -> Receipt:
+def _read_strictly(data: bytes, source: str, kind: type[R]) -> R:
     try:
-        return msgspec.convert(parse_json(decode_text(data, source), source), Receipt)
+        return msgspec.convert(parse_json(decode_text(data, source), source), kind)
     except msgspec.ValidationError as error:
         raise _explain(str(error)) from None
     except UnicodeEncodeError:
@@ -56,16 +66,20 @@ def _check_fields(payload: Payload, source: str, levels: float) -> None:
             raise InvalidReceipt(
                 "gate_not_boolean", f"payload.gates.{name}", f"is {passed!r:.40}, not true or false"
             )
+    _check_times(payload)
+    for name, value in _open_objects(payload).items():
+        map_leaves(value, _whole_number, source, levels + 1, (name,))
+    if DECIMAL_PATHS in payload.evidence.verification:
+        served_params(payload)  # Refuse now what could not be served later.
+
+
+def _check_times(payload: Payload | CriteriaPayload) -> None:
     for name, text in (("issuedAt", payload.issued_at), ("expiresAt", payload.expires_at)):
         try:
             read_time(text)
         except ValueError:
             problem = f"is {text!r:.40}, not a time like 2030-01-31T12:00:00.000Z"
             raise InvalidReceipt("invalid_timestamp", f"payload.{name}", problem) from None
-    for name, value in _open_objects(payload).items():
-        map_leaves(value, _whole_number, source, levels + 1, (name,))
-    if DECIMAL_PATHS in payload.evidence.verification:
-        served_params(payload)  # Refuse now what could not be served later.
 
 
 def _check_limits(payload: Payload, source: str) -> None:

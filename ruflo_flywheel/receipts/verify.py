@@ -4,6 +4,8 @@
 2. The signature, if there is one, covers the payload.
 3. The paired outcomes give the deltas.
 4. The statistics and the decision follow from the scores. This is the slow step, so it is last.
+
+These are the steps for ruflo's schema. gates/criteria/verify.py has those for our own.
 """
 
 from typing import Final, NamedTuple
@@ -12,19 +14,22 @@ import msgspec
 from msgspec import UNSET, UnsetType
 
 from .. import limits
-from ..common.canonical import content_id, digest_id, joined, members
+from ..common.canonical import content_id, members
 from ..common.keys import key_id_from_pem, signature_holds
 from ..errors import BadInput, InvalidReceipt
+from .gates.criteria import verify as under_criteria
+from .gates.criteria.receipt import CriteriaReceipt, is_under_criteria
 from .gates.ruflo import bootstrap_seed, compute_statistics, decision
+from .ids import receipt_id_of
 from .model import Payload, Receipt, Signature, Synopsis
-from .parse import parse_receipt
+from .parse import parse_criteria_receipt, parse_receipt
 
 RECEIPT_DOMAIN: Final = "ruflo/flywheel-receipt/v1"
 _DELTA_TOLERANCE = 1e-9
 
 
 class Verified(NamedTuple):
-    receipt: Receipt
+    receipt: Receipt | CriteriaReceipt
     signer: str | None
     data: bytes
 
@@ -33,6 +38,8 @@ def admit_receipt(data: bytes, source: str) -> Verified:
     """Everything that a receipt from outside must pass."""
     limits.enforce(len(data), limits.INPUT_BYTES, "bytes for a receipt", source)
     try:
+        if is_under_criteria(data):
+            return verify_under_criteria(data, source, limited=True, statistics=True)
         receipt, data = parse_receipt(data, source, limited=True)
         signer = check_identity(data, receipt.payload, receipt.signature)
         check_statistics(receipt.payload)
@@ -41,10 +48,17 @@ def admit_receipt(data: bytes, source: str) -> Verified:
     return Verified(receipt, signer, data)
 
 
-def receipt_id_of(payload: bytes) -> str:
-    fields = members(payload)
-    del fields["receiptId"]
-    return digest_id(joined(fields))
+def verify_under_criteria(data: bytes, source: str, *, limited: bool, statistics: bool) -> Verified:
+    """Verify a receipt of our own schema. New input is `limited`, and history is not."""
+    receipt, data = parse_criteria_receipt(data, source)
+    payload = receipt.payload
+    if limited:
+        under_criteria.check_size(len(payload.scores.task_ids), payload.criteria.needs, source)
+    under_criteria.check_candidate(payload, source, limited=limited)
+    signer = under_criteria.check_identity(receipt, data)
+    if statistics:
+        under_criteria.check_statistics(payload)
+    return Verified(receipt, signer, data)
 
 
 def check_identity(

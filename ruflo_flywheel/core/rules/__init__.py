@@ -14,9 +14,10 @@ from ..requests import Request, needs_ledger_key
 from ..state import State, Version
 from ..steps import Step
 from ..terms import Term
-from .case import Case, Decision, Moment
+from .case import AnyCase, Case, CriteriaCase, Decision, Moment
 from .v1 import eligibility as eligibility_1
 from .v1 import transitions as transitions_1
+from .v2 import criteria_terms
 from .v2 import eligibility as eligibility_2
 from .v2 import transitions as transitions_2
 
@@ -49,6 +50,13 @@ RULES: dict[Version, Rules] = {
     ),
 }
 NEWEST_RULES = RULES[FORMAT_VERSION]
+
+
+def terms_of(case: AnyCase, version: Version = FORMAT_VERSION) -> list[Term]:
+    """List the terms of a receipt of either schema, whether or not they hold."""
+    if isinstance(case, CriteriaCase):
+        return criteria_terms.judge(case)
+    return RULES[version].judge(case)
 
 
 def version_for(state: State, request: Request) -> Version:

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ...receipts.gates.criteria.receipt import CriteriaPayload
 from ...receipts.model import Payload
-from ..history import JournalHistory, UnreadableReceipt, payload_of
+from ..history import JournalHistory, UnreadableReceipt, criteria_payload_of, payload_of
 from ..requests import Allowances, Attempt, ImportedReceipt, Request
 from ..state import ReceiptEntry, State
 from ..steps import Step
@@ -59,6 +60,45 @@ class Case(NamedTuple):
         if not self.payload.paired_outcomes:
             return 0
         return self.entry.test_index or self.state.evidence.tests + 1
+
+
+class CriteriaCase(NamedTuple):
+    """The same facts, for a receipt under criteria."""
+
+    state: State
+    entry: ReceiptEntry
+    payload: CriteriaPayload
+    signer: str | None
+    allowances: Allowances
+    now_ms: int
+
+    @property
+    def test_index(self) -> int:
+        """Return the test that the receipt spent when it was registered."""
+        return self.entry.test_index
+
+
+AnyCase = Case | CriteriaCase
+
+
+def any_case_for(history: JournalHistory, attempt: Attempt, now_ms: int) -> AnyCase | Term:
+    """Do as `case_for` does, for a receipt of either schema. Rules 1 know only ruflo's."""
+    state, receipt_id = history.state, attempt.receipt_id
+    entry = state.entry(receipt_id) if state.criteria else None
+    copy = history.copy_signed_by(receipt_id, attempt.signer) if entry else None
+    try:
+        payload = criteria_payload_of(copy) if copy else None
+    except UnreadableReceipt:
+        return junk_receipt("it cannot be read")
+    if entry is None or payload is None:
+        if (
+            entry and copy and entry.status == "evaluated"
+        ):  # Criteria expire all of ruflo's that came before.
+            return junk_receipt("it is not under the store's criteria")
+        return case_for(history, attempt, now_ms)
+    if not entry.test_index:
+        return junk_receipt("its test was not charged")
+    return CriteriaCase(state, entry, payload, attempt.signer, attempt.allowances, now_ms)
 
 
 def case_for(history: JournalHistory, attempt: Attempt, now_ms: int) -> Case | Term:

@@ -8,7 +8,7 @@ from ....receipts.gates.ruflo import shortfalls
 from ...requests import Allowances
 from ...state import Trust
 from ...terms import Term, failed, judged
-from ..case import Case
+from ..case import AnyCase, Case
 
 _AGAIN = "Evaluate the candidate again."
 SEQUENTIAL_TEST = "sequentialTest"
@@ -16,7 +16,17 @@ SEQUENTIAL_TEST = "sequentialTest"
 
 def judge(case: Case) -> list[Term]:
     """List every term of eligibility, whether or not it holds."""
-    return [*_nine_terms(case), _signer(case), *_provenance(case), *_evidence(case)]
+    receipt = case.payload
+    why_rejected = (
+        "The evaluation rejected the candidate: "
+        f"{'; '.join(shortfalls(receipt.statistics, receipt.gates))}. Try another candidate."
+    )
+    return [
+        *nine_terms(case, why_rejected),
+        signer_term(case),
+        *_provenance(case),
+        *_evidence(case),
+    ]
 
 
 def trusts(trust: Trust, allowances: Allowances, signer: str | None) -> bool:
@@ -25,7 +35,7 @@ def trusts(trust: Trust, allowances: Allowances, signer: str | None) -> bool:
     return vouched and signer not in trust.distrusted_keys
 
 
-def has_run_out(case: Case) -> bool:
+def has_run_out(case: AnyCase) -> bool:
     """Say whether the receipt is past its time of expiry."""
     return read_time(case.payload.expires_at) <= case.now_ms
 
@@ -36,7 +46,8 @@ def _same(term: str, active: str | None, claimed: str, code: str, what: str) -> 
     return judged(term, active in (None, claimed), active, claimed, code, reason)
 
 
-def _nine_terms(case: Case) -> Iterator[Term]:
+def nine_terms(case: AnyCase, why_rejected: str) -> Iterator[Term]:
+    """Yield the terms of ADR-322A. `why_rejected` is the reason if the decision fails."""
     active, entry, receipt = case.state.active, case.entry, case.payload
     yield _same(
         "baselineRef",
@@ -51,8 +62,7 @@ def _nine_terms(case: Case) -> Iterator[Term]:
         "accepted",
         receipt.decision,
         "decision_rejected",
-        "The evaluation rejected the candidate: "
-        f"{'; '.join(shortfalls(receipt.statistics, receipt.gates))}. Try another candidate.",
+        why_rejected,
     )
     yield judged(
         "promotedAt",
@@ -104,7 +114,8 @@ def _nine_terms(case: Case) -> Iterator[Term]:
     )
 
 
-def _signer(case: Case) -> Term:
+def signer_term(case: AnyCase) -> Term:
+    """Return the term that holds if a trusted key signed the receipt."""
     if case.signer is None:
         code, reason = "unsigned", "The receipt is unsigned."
     elif case.signer in case.state.trust.distrusted_keys:

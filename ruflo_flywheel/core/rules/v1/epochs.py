@@ -42,7 +42,7 @@ def promotion(case: Case, attempt: r.AnyAttempt, params: JsonObject, moment: Mom
     """Make an eligible receipt's candidate the champion, served as `params`."""
     receipt = case.payload
     commit = replace(
-        _next_commit(case.state, attempt.receipt_id, receipt.candidate_id, moment),
+        next_commit(case.state, attempt.receipt_id, receipt.candidate_id, moment),
         lineage_id=receipt.lineage_id,
         baseline_ref=receipt.baseline_ref,
         proposer=receipt.effective_proposer,
@@ -125,7 +125,7 @@ def serve_again(
 ) -> list[s.Step]:
     """List the steps that serve a known champion by order, as the next epoch or as `epoch`."""
     order_id = content_id({"order": order, "transactionId": moment.transaction_id})
-    commit = _next_commit(state, order_id, champion_ref, moment)
+    commit = next_commit(state, order_id, champion_ref, moment)
     if epoch is not None:
         commit = replace(commit, serving_epoch=epoch)
     return new_epoch(state, with_commit_id(commit), state.active.settings, params)
@@ -153,7 +153,8 @@ def repair(
     return [*steps, s.MarkRepaired()]
 
 
-def _next_commit(state: State, receipt_id: str, champion_ref: str, moment: Moment) -> LedgerCommit:
+def next_commit(state: State, receipt_id: str, champion_ref: str, moment: Moment) -> LedgerCommit:
+    """Return the ledger commit that follows this state, with no ID yet."""
     active = state.active
     return LedgerCommit(
         transaction_id=moment.transaction_id,

@@ -2,14 +2,21 @@
 
 from itertools import islice
 
+from msgspec.structs import replace
+
 from ....common.exact import as_served, exact_id
 from ....receipts.exact_policy import candidate_of
+from ....receipts.gates.criteria.envelope import envelope_violation
+from ... import budgets
 from ... import requests as r
+from ... import steps as s
 from ...history import JournalHistory
 from ...state import Settings
 from ...terms import Term
-from ..case import Decision, Moment, Ruling, case_for
+from ..case import CriteriaCase, Decision, Moment, Ruling, any_case_for
 from ..v1 import epochs as rules_1
+from . import criteria
+from .criteria_terms import envelope_term
 from .eligibility import judge
 
 
@@ -17,9 +24,11 @@ def attempt_promotion(history: JournalHistory, attempt: r.AnyAttempt, moment: Mo
     """Promote a receipt if every term holds. One that is consumed was done already."""
     if history.state.is_consumed(attempt.receipt_id):
         return Decision(attempt)
-    case = case_for(history, attempt, moment.now_ms)
+    case = any_case_for(history, attempt, moment.now_ms)
     if isinstance(case, Term):
         return Decision(attempt, failures=[case])
+    if isinstance(case, CriteriaCase):
+        return criteria.attempt_promotion(case, attempt, moment)
     failures = [term for term in judge(case) if not term.holds]
     params = candidate_of(case.payload)
     if failures or params is None:
@@ -28,7 +37,10 @@ def attempt_promotion(history: JournalHistory, attempt: r.AnyAttempt, moment: Mo
 
 
 def rollback(history: JournalHistory, order: r.Rollback, moment: Moment) -> Ruling:
-    """Serve an earlier epoch's policy again, if it came in under today's schema and envelope."""
+    """Serve an earlier epoch's policy again, if it came in under today's schema and envelope.
+
+    Criteria hold the envelope itself, so there the policy is checked against it instead.
+    """
     state, target = history.state, history.champion_of(order.to_epoch)
     if target is None:
         return rules_1.no_such_epoch(order.to_epoch)
@@ -38,8 +50,14 @@ def rollback(history: JournalHistory, order: r.Rollback, moment: Moment) -> Ruli
     today = state.active.settings
     # A first champion with no settings of its own was the baseline of the first promotion.
     had = _admitted_under(history, order.to_epoch).over(state.first_settings or today)
-    stale = rules_1.stale_setting(today, had, order.to_epoch)
-    return stale or rules_1.serve_again(state, order, target.ref, params, moment)
+    steps = rules_1.serve_again(state, order, target.ref, params, moment)
+    if state.criteria is None:
+        return rules_1.stale_setting(today, had, order.to_epoch) or steps
+    if violation := envelope_violation(state.envelope, params):
+        return envelope_term(violation, f"The policy of epoch {order.to_epoch}")
+    had = replace(had, safety_envelope_ref=today.safety_envelope_ref)
+    resumed = s.SetBudget(budgets.budget_of(state, exact_id(params)))
+    return rules_1.stale_setting(today, had, order.to_epoch) or [*steps, resumed]
 
 
 def _admitted_under(history: JournalHistory, serving_epoch: int) -> Settings:

@@ -9,6 +9,7 @@ from ...state import State
 from ..case import Decision, Moment, Ruling, decision_from
 from ..v1 import epochs as epochs_1
 from ..v1 import transitions as rules_1
+from . import criteria
 from .epochs import attempt_promotion, rollback
 
 _CLOCK_SKEW_MS = 5 * 60_000
@@ -22,9 +23,9 @@ def decide(history: JournalHistory, request: r.Request, moment: Moment) -> Decis
         case r.Promote() | r.Spend() | r.Expire():
             return attempt_promotion(history, request, moment)
         case r.Register():
-            ruling = rules_1.register(history, request, moment)
+            ruling = criteria.register(history, request, moment)
         case r.Genesis():
-            ruling = rules_1.genesis(request)
+            ruling = criteria.genesis(request)
         case r.Import():
             ruling = rules_1.import_item(state, request)
         case r.Revoke():
@@ -32,7 +33,7 @@ def decide(history: JournalHistory, request: r.Request, moment: Moment) -> Decis
         case r.Rollback():
             ruling = rollback(history, request, moment)
         case r.Reconfigure():
-            ruling = rules_1.reconfigure(state, request)
+            ruling = criteria.reconfigure(state, request)
         case r.TrustKey():
             ruling = rules_1.trust_key(state, request)
         case r.DistrustKey():

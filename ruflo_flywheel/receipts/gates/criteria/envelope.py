@@ -5,7 +5,6 @@ fetches nothing.
 """
 
 from collections.abc import Iterator
-from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
 from ....common.canonical import content_id
@@ -67,6 +66,8 @@ def envelope_problem(envelope: JsonObject) -> str | None:
 
 def _problems(resource: Any, resolver: Any, keywords: set[str]) -> Iterator[str]:
     """Yield the references that lead nowhere, and the misspelt keywords, which check nothing."""
+    from difflib import get_close_matches
+
     from referencing.exceptions import Unresolvable
 
     schema = resource.contents if isinstance(resource.contents, dict) else {}

@@ -3,13 +3,17 @@
 It holds the criteria that it was judged by, so it can be verified without its store.
 """
 
+from codecs import BOM_UTF8
+from contextlib import suppress
 from typing import Annotated, Final, Literal
 
-from msgspec import Meta
+import msgspec
+from msgspec import Meta, Struct
 
 from ....common.canonical import MAX_INTEGER, content_id
 from ....common.keys import KeyId
 from ....common.types import ContentId, Name, Strict, Uuid7
+from ....common.values import JsonObject
 from ...measurements import TaskScores
 from ...model import SignatureText
 from .model import Criteria
@@ -72,6 +76,7 @@ class CriteriaPayload(Strict, frozen=True, kw_only=True, omit_defaults=True):
     baseline_ref: Name
     baseline_policy_id: ContentId | None
     expected_ledger_head: ContentId
+    evidence_began: ContentId | None = None  # The last reset or repair that the evaluation saw.
     gate_version: Name
     policy_schema_version: Name
     safety_envelope_ref: Name
@@ -87,6 +92,11 @@ class CriteriaPayload(Strict, frozen=True, kw_only=True, omit_defaults=True):
     decision: Literal["accepted", "rejected"]
     issued_at: str
     expires_at: str
+
+    @property
+    def params(self) -> JsonObject:
+        """The candidate, exactly as it would be served."""
+        return msgspec.json.decode(self.candidate_policy, type=JsonObject)
 
     @property
     def evidence_id(self) -> str:
@@ -106,3 +116,21 @@ class CriteriaReceipt(Strict, frozen=True, omit_defaults=True):
 
     payload: CriteriaPayload
     signature: CriteriaSignature | None = None
+
+
+class _Schema(Struct, rename="camel"):
+    schema_version: str
+
+
+class _AnyReceipt(Struct):
+    payload: _Schema
+
+
+_read_schema = msgspec.json.Decoder(_AnyReceipt).decode
+
+
+def is_under_criteria(data: bytes) -> bool:
+    """Say whether some bytes claim to be a receipt of this schema, and not one of ruflo's."""
+    with suppress(msgspec.DecodeError, ValueError, RecursionError):
+        return _read_schema(data.removeprefix(BOM_UTF8)).payload.schema_version == SCHEMA_VERSION
+    return False

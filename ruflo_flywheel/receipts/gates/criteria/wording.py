@@ -14,10 +14,9 @@ def goal_shortfalls(report: CriteriaReport) -> list[str]:
     return [shortfall(goal) for goal in report.goals]
 
 
-def shortfalls(report: CriteriaReport) -> list[str]:
-    """Say what stands in a candidate's way, one sentence for each finding."""
+def guard_shortfalls(report: CriteriaReport) -> list[str]:
+    """Say which gates and guardrails stand in a candidate's way."""
     sentences = [f"The gate {name!r} failed." for name, held in report.gates.items() if not held]
-    sentences += goal_shortfalls(report)
     for guardrail in report.guardrails:
         failed = [row for row in (guardrail, *guardrail.slices) if not row.passed]
         failed.sort(key=lambda row: row.verdict != "breached")

@@ -1,0 +1,71 @@
+"""Counting the tests that are spent against each champion of a store with criteria.
+
+A **budget** is one count. A promotion on a goal opens a new one, numbered by its epoch, and a
+maintenance change shares its predecessor's. Every other policy draws on budget 0.
+
+The champion's budget is `state.budget`, and its count is `state.evidence.tests`. `state.counters`
+holds the rest, under the content ID of one of these lists:
+
+    ["budget", policy ID]                      the budget that a promoted policy draws on
+    ["tests", period, budget]                  the count of a budget, while it is not the champion's
+    ["look", period, budget, evidence ID]      the number of the test that some evidence spent
+
+An evidence reset begins a new period, and so leaves every count and look behind.
+"""
+
+from msgspec.structs import replace
+
+from ..common.canonical import content_id
+from .state import State
+
+
+def budget_of(state: State, policy_id: str | None) -> int:
+    """Return the budget that a look against this policy is charged to."""
+    if policy_id == state.policy_id:
+        return state.budget
+    return state.counters.get(content_id(["budget", policy_id])) or 0
+
+
+def tests_spent(state: State, budget: int) -> int:
+    """Return how many tests a budget has spent in this period."""
+    if budget == state.budget:
+        return state.evidence.tests
+    return state.counters.get(_tests_key(state, budget)) or 0
+
+
+def spent_index(state: State, budget: int, evidence_id: str) -> int | None:
+    """Return the number of the test that some evidence has spent, or None if it is new."""
+    return state.counters.get(_look_key(state, budget, evidence_id))
+
+
+def index_for(state: State, budget: int, evidence_id: str) -> int:
+    """Return the number of the test that some evidence has spent, or would spend now."""
+    return spent_index(state, budget, evidence_id) or tests_spent(state, budget) + 1
+
+
+def with_look(state: State, budget: int, evidence_id: str, test_index: int) -> State:
+    """Return the state in which some evidence has spent this test."""
+    counters = state.counters.put(_look_key(state, budget, evidence_id), test_index)
+    count = max(test_index, tests_spent(state, budget))
+    if budget == state.budget:
+        return replace(state, counters=counters, evidence=replace(state.evidence, tests=count))
+    return replace(state, counters=counters.put(_tests_key(state, budget), count))
+
+
+def with_budget(state: State, budget: int) -> State:
+    """Return the state in which the champion draws on this budget, and the last one is put by."""
+    counters = state.counters.put(content_id(["budget", state.policy_id]), budget)
+    return replace(
+        state,
+        budget=budget,
+        counters=counters.put(_tests_key(state, state.budget), state.evidence.tests),
+        evidence=replace(state.evidence, tests=tests_spent(state, budget)),
+    )
+
+
+def _tests_key(state: State, budget: int) -> str:
+    return content_id(["tests", state.evidence.number, budget])
+
+
+def _look_key(state: State, budget: int, evidence_id: str) -> str:
+    return content_id(["look", state.evidence.number, budget, evidence_id])

@@ -1,0 +1,105 @@
+"""What requests do where criteria are involved: setting them, and receipts that are under them."""
+
+from msgspec import UNSET
+from msgspec.structs import astuple, replace
+
+from ....receipts.gates.criteria.envelope import envelope_ref
+from ....receipts.gates.criteria.receipt import CriteriaPayload
+from ... import budgets
+from ... import requests as r
+from ... import steps as s
+from ...history import JournalHistory, criteria_payload_of, settings_of
+from ...ledger import with_commit_id
+from ...state import Settings, State
+from ...terms import Term, failed, junk_receipt
+from ..case import CriteriaCase, Decision, Moment, Ruling
+from ..v1 import epochs as epochs_1
+from ..v1 import transitions as rules_1
+from ..v1.eligibility import has_run_out
+from .criteria_terms import judge
+
+
+def genesis(request: r.Genesis) -> Ruling:
+    """Begin a store, with its criteria if it has any."""
+    if request.criteria is UNSET:
+        return rules_1.genesis(request)
+    step = s.SetCriteria(request.criteria, None if request.envelope is UNSET else request.envelope)
+    steps = rules_1.genesis(replace(request, settings=_settings_under(step, request.settings)))
+    return _overruled(request.settings) or [*steps, step]
+
+
+def reconfigure(state: State, order: r.Reconfigure) -> Ruling:
+    """Change the criteria, the settings or the allowances. Every count of tests stays."""
+    if order.criteria is UNSET:
+        overruled = _overruled(order.settings) if state.criteria else None
+        return overruled or rules_1.reconfigure(state, order)
+    step = s.SetCriteria(order.criteria, None if order.envelope is UNSET else order.envelope)
+    settings = _settings_under(step, order.settings)
+    steps = rules_1.reconfigure(state, replace(order, settings=settings))
+    if s.ExpirePending() in steps:
+        steps.append(step)
+    elif state.criteria is None:  # Someone had given the criteria's gate version as plain text.
+        steps += [s.ExpirePending(), step]
+    return _overruled(order.settings) or steps
+
+
+def _settings_under(step: s.SetCriteria, given: Settings) -> Settings:
+    gate_version, schema = step.criteria.gate_version, given.policy_schema_version
+    return Settings(gate_version, schema, envelope_ref(step.envelope))
+
+
+def _overruled(given: Settings) -> Term | None:
+    """Return the refusal of a gate or an envelope that is named where criteria decide both."""
+    named = given.gate_version or given.safety_envelope_ref
+    if named is None:
+        return None
+    reason = "Criteria set the store's gate version and its safety envelope, so name neither."
+    return failed("criteria", "criteria_in_force", reason, None, named)
+
+
+def register(history: JournalHistory, request: r.Register, moment: Moment) -> Ruling:
+    """Keep a receipt, and charge a new one under criteria to its baseline's budget."""
+    state, steps = history.state, rules_1.register(history, request, moment)
+    if state.entry(request.receipt_id):
+        return steps
+    receipt = criteria_payload_of(request)
+    if refusal := foreign_receipt(state, receipt):
+        return refusal
+    if receipt is None:
+        return steps
+    budget, evidence_id = budgets.budget_of(state, receipt.baseline_policy_id), receipt.evidence_id
+    test_index = budgets.index_for(state, budget, evidence_id)
+    return [*steps, s.ChargeTest(request.receipt_id, budget, evidence_id, test_index)]
+
+
+def foreign_receipt(state: State, receipt: CriteriaPayload | None) -> Term | None:
+    """Return the refusal of a receipt that this store cannot charge. None is one of ruflo's."""
+    lineage_id = state.active.lineage_id
+    if receipt is None and state.criteria is not None:
+        reason = "The receipt was judged by ruflo's rule, and this store has criteria."
+    elif receipt is not None and (state.criteria is None or receipt.lineage_id != lineage_id):
+        reason = "The receipt was made for another store."
+    else:
+        return None
+    named = receipt.lineage_id if receipt else None
+    reason += " Evaluate the candidate in this store."
+    return failed("lineageId", "other_store", reason, lineage_id, named)
+
+
+def attempt_promotion(case: CriteriaCase, attempt: r.AnyAttempt, moment: Moment) -> Decision:
+    """Promote a receipt if every term holds. A win on a goal opens a new budget."""
+    state, receipt = case.state, case.payload
+    failures = [term for term in judge(case) if not term.holds]
+    if case.entry.status == "evaluated" and has_run_out(case):
+        closed = s.CloseReceipt(attempt.receipt_id, "expired")
+        return Decision(r.Expire(*astuple(attempt)), [closed], failures)
+    if failures:
+        return Decision(attempt, failures=failures)
+    # Anyone can append a registration, with a charge that names other evidence or another budget.
+    if budgets.spent_index(state, state.budget, receipt.evidence_id) != case.entry.test_index:
+        return Decision(attempt, failures=[junk_receipt("its test was not charged")])
+    commit = epochs_1.next_commit(state, attempt.receipt_id, receipt.candidate_id, moment)
+    commit = with_commit_id(replace(commit, baseline_ref=receipt.baseline_ref))
+    steps = epochs_1.new_epoch(state, commit, settings_of(receipt), receipt.params, case.test_index)
+    budget = state.budget if receipt.maintenance else commit.serving_epoch
+    return Decision(r.Promote(*astuple(attempt)), [*steps, s.SetBudget(budget)])

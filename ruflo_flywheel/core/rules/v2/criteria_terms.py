@@ -1,0 +1,146 @@
+"""When a receipt under criteria may be promoted: the nine terms, then those on its evidence."""
+
+from collections.abc import Iterator
+
+from ....common.times import read_time, write_time
+from ....receipts.gates.criteria import verdict, wording
+from ....receipts.gates.criteria.envelope import envelope_violation
+from ....receipts.gates.criteria.receipt import CriteriaPayload
+from ....receipts.gates.criteria.report import CriteriaReport, report_on
+from ... import budgets
+from ...state import State
+from ...terms import Term, failed, judged
+from ..case import CriteriaCase
+from ..v1.eligibility import SEQUENTIAL_TEST, nine_terms, signer_term
+
+_AGAIN = "Evaluate the candidate again."
+
+
+def judge(case: CriteriaCase) -> list[Term]:
+    """List every term of eligibility, whether or not it holds."""
+    receipt = case.payload
+    # A report costs more than all the terms together, and only a refusal needs its words.
+    report = None if evidence_suffices(case) else report_for(case.state, receipt, case.test_index)
+    return [
+        *nine_terms(case, _why_rejected(receipt, report) if report else ""),
+        signer_term(case),
+        *_provenance(case),
+        *_policies(case),
+        *_evidence(case),
+        *(() if receipt.maintenance else [_sequential_test(case, report)]),
+    ]
+
+
+def evidence_suffices(case: CriteriaCase) -> bool:
+    """Say whether a receipt is accepted, and reaches the level of the test that it spent."""
+    receipt = case.payload
+    is_shown = verdict.goal_is_shown(receipt.criteria, receipt.p_values, case.test_index)
+    return receipt.decision == "accepted" and (receipt.maintenance or is_shown)
+
+
+def report_for(state: State, receipt: CriteriaPayload, test_index: int) -> CriteriaReport:
+    """Describe a receipt's findings, with advice for the test that its baseline faces next."""
+    spent = budgets.tests_spent(state, budgets.budget_of(state, receipt.baseline_policy_id))
+    return report_on(receipt, test_index, spent + 1)
+
+
+def _why_rejected(receipt: CriteriaPayload, report: CriteriaReport) -> str:
+    criteria = receipt.criteria
+    missing = verdict.missing_gates(criteria, receipt.gates)
+    sentences = [f"The required gate {name!r} has no result." for name in missing]
+    if receipt.maintenance and not criteria.allow_maintenance:
+        sentences.append("The criteria allow no maintenance changes.")
+    if not verdict.goal_is_shown(criteria, receipt.p_values):
+        sentences += wording.goal_shortfalls(report)
+    sentences += wording.guard_shortfalls(report)
+    return " ".join(["The evaluation rejected the candidate.", *sentences])
+
+
+def _provenance(case: CriteriaCase) -> Iterator[Term]:
+    receipt, lineage_id = case.payload, case.state.active.lineage_id
+    yield judged(
+        "lineageId",
+        receipt.lineage_id == lineage_id,
+        lineage_id,
+        receipt.lineage_id,
+        "other_store",
+        f"The receipt was made for another store. {_AGAIN}",
+    )
+    if receipt.attestor and receipt.gates:
+        yield judged(
+            "attestor",
+            receipt.attestor in case.state.trust.attestors + case.allowances.attestors,
+            "an allowed attestor",
+            receipt.attestor,
+            "attestor_not_allowed",
+            "The gates rest on the word of an attestor who is not allowed.",
+        )
+
+
+def _policies(case: CriteriaCase) -> Iterator[Term]:
+    receipt, state = case.payload, case.state
+    if receipt.baseline_ref == state.active.active_champion_ref and state.policy_id is not None:
+        yield judged(
+            "baselinePolicy",
+            receipt.baseline_policy_id == state.policy_id,
+            state.policy_id,
+            receipt.baseline_policy_id,
+            "stale_baseline",
+            "The baseline that was scored is not exactly the champion. "
+            "Evaluate again, against the champion itself.",
+        )
+    if state.envelope is not None:
+        yield envelope_term(envelope_violation(state.envelope, receipt.params), "The candidate")
+
+
+def envelope_term(violation: str | None, subject: str) -> Term:
+    """Return the term that holds if a policy has no violation of the envelope."""
+    reason = f"{subject} is outside the store's envelope: {violation}."
+    actual = "outside" if violation else "inside"
+    return judged("envelope", violation is None, "inside", actual, "outside_envelope", reason)
+
+
+def _evidence(case: CriteriaCase) -> Iterator[Term]:
+    receipt, state = case.payload, case.state
+    reused = min({*receipt.selection_task_ids}.intersection(receipt.scores.task_ids), default=None)
+    yield judged(
+        "corpusRoles",
+        reused is None,
+        "no held-out task used for selection",
+        reused,
+        "holdout_reused",
+        f"The task {reused!r} also helped to select the candidate. Evaluate on unseen tasks.",
+    )
+    if longest_s := receipt.criteria.expires_in_s:
+        lifetime_ms = read_time(receipt.expires_at) - read_time(receipt.issued_at)
+        yield judged(
+            "lifetime",
+            lifetime_ms <= 1000 * longest_s,
+            f"at most {longest_s:,} s",
+            f"{lifetime_ms // 1000:,} s",
+            "lifetime_too_long",
+            f"The receipt claims to last longer than the criteria allow. {_AGAIN}",
+        )
+    if state.evidence.not_before is not None:
+        yield judged(
+            "issuedAt",
+            receipt.evidence_began == state.evidence_began,
+            f"from {write_time(state.evidence.not_before)}",
+            receipt.issued_at,
+            "predates_reset",
+            f"The receipt is older than the last evidence reset or repair. {_AGAIN}",
+        )
+
+
+def _sequential_test(case: CriteriaCase, report: CriteriaReport | None) -> Term:
+    criteria, p_values, index = case.payload.criteria, case.payload.p_values, case.test_index
+    level = verdict.goal_level(criteria, index)
+    expected = f"p at most {level:.2g} at test {index}"
+    smallest = min((float(p_value) for p_value in p_values.goals if p_value), default=None)
+    actual = None if smallest is None else f"p = {smallest:.2g}"
+    if verdict.goal_is_shown(criteria, p_values, index):
+        return Term(SEQUENTIAL_TEST, True, expected, actual)
+    reason = f"As test {index} of its champion, it needs a goal with p at most {level:.2g}."
+    if report and verdict.goal_is_shown(criteria, p_values):  # Or else the decision says why.
+        reason = " ".join([reason, *wording.goal_shortfalls(report)])
+    return failed(SEQUENTIAL_TEST, "insufficient_evidence", reason, expected, actual)

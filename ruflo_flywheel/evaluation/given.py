@@ -1,0 +1,118 @@
+"""What a caller gives an evaluation, and the checks of it that hold in every store."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
+
+from .. import limits
+from ..common.canonical import content_id
+from ..common.times import LAST_MS
+from ..common.values import Json, JsonObject
+from ..core.state import Summary
+from ..errors import BadInput
+from ..inputs.keys import KeySource
+from ..receipts.exact_policy import (
+    encode_policy,
+    is_named_by,
+)
+from ..receipts.gates import ruflo as statistics
+from .cells import to_task_id
+from .scorers.options import ScorerOptions
+
+DEFAULT_POLICY_SCHEMA = "ruflo-flywheel.policy/v1"
+
+
+class EvaluationInput(ScorerOptions, frozen=True, kw_only=True):
+    """A candidate, and either `scores`, or `tasks` and a `scorer`. See docs/python.md."""
+
+    candidate: Mapping[str, Json]
+    scores: Iterable[Json] | None = None
+    tasks: Mapping[str, Json] | Iterable[Json] | None = None
+    private_key: KeySource | None = None
+    baseline: Mapping[str, Json] | None = None
+    gates: Mapping[str, bool] = {}
+    attestor: str | None = None
+    anchor_regression: float = 0.0
+    selection_task_ids: Sequence[str | int] = ()
+    corpus_version: str | None = None
+    expires_in_s: float | None = None
+    iterations: int = statistics.ITERATIONS
+    maintenance: bool = False
+    group_column: str | None = None
+
+    def __repr__(self) -> str:
+        return "EvaluationInput(...)"  # It may hold a private key.
+
+
+def check_options(given: EvaluationInput) -> None:
+    """Raise BadInput for an option that is out of range, or that contradicts another."""
+
+    def within(value: object, low: float, high: float, kind: type | tuple[type, ...]) -> bool:
+        return isinstance(value, kind) and isinstance(value, int | float) and low <= value <= high
+
+    number = (int, float)
+    rules = (
+        (
+            (given.scores is None) != (given.tasks is None)
+            and (given.tasks is None) == (given.scorer is None),
+            "Give either scores, or tasks and a scorer.",
+        ),
+        (
+            all(n and isinstance(n, str) and isinstance(p, bool) for n, p in given.gates.items()),
+            "Each gate needs a name, and true or false.",
+        ),
+        (
+            not any(isinstance(rows, str | PathLike) for rows in (given.scores, given.tasks)),
+            "Give a file of scores as ScoreTable(path), and one of tasks as read_tasks(path).",
+        ),
+        (
+            given.group_column is None or given.tasks is not None,
+            "group_column is for tasks. For scores, give ScoreTable(path, group_column=NAME).",
+        ),
+        (
+            within(given.anchor_regression, -1e20, 1e20, number),
+            "The anchor regression must be a number.",
+        ),
+        (within(given.iterations, 100, math.inf, int), "The iterations must be 100 or more."),
+        (
+            given.expires_in_s is None or within(given.expires_in_s, 1e-3, LAST_MS, number),
+            "The time to expiry must be above 0.",
+        ),
+    )
+    for holds, reason in rules:
+        if not holds:
+            raise BadInput("invalid_argument", reason)
+
+
+def baseline_of(given: EvaluationInput, state: Summary) -> tuple[str, JsonObject | None]:
+    """Return the ID of the policy to compare with, and the policy itself if it is known."""
+    champion_ref = state.active.active_champion_ref
+    if given.baseline is None:
+        return champion_ref or content_id({}), state.serving.params if state.serving else None
+    policy = encode_policy(given.baseline, "The baseline")
+    if not champion_ref or not is_named_by(champion_ref, policy.params):
+        return policy.policy_id, policy.params
+    if state.serving and state.serving.params is not None and state.serving.rules_version == 1:
+        return champion_ref, state.serving.params  # Rules 1 rounded and sorted the user's own.
+    return champion_ref, policy.params
+
+
+def to_score_against(baseline: JsonObject | None) -> JsonObject:
+    """Return the baseline for a scorer, which cannot run without one."""
+    if baseline is None:
+        raise BadInput(
+            "no_baseline",
+            "The store serves no policy to compare with. Give the current one as --baseline FILE.",
+        )
+    return baseline
+
+
+def selection_of(given: EvaluationInput) -> list[str]:
+    """List the tasks that the candidate was chosen on."""
+    return [to_task_id(task, "selection_task_ids") for task in given.selection_task_ids]
+
+
+def expiry_ms(given: EvaluationInput, now_ms: int, default_s: float | None = None) -> int:
+    """Return when a receipt that is made now expires."""
+    lifetime_s = given.expires_in_s or default_s or limits.EXPIRES_IN_S
+    return min(LAST_MS, now_ms + round(lifetime_s * 1000))

@@ -1,0 +1,132 @@
+"""Evaluating in a store with criteria. All that can be refused is, before any scorer runs."""
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from ..common.canonical import ZERO_ID, canonical, content_id
+from ..common.exact import exact_id, exact_json
+from ..common.keys import SigningKey
+from ..common.times import write_time
+from ..common.values import JsonObject
+from ..core.state import Summary
+from ..errors import BadInput
+from ..receipts.exact_policy import check_policy
+from ..receipts.gates.criteria import verdict
+from ..receipts.gates.criteria.model import Criteria
+from ..receipts.gates.criteria.receipt import (
+    SCHEMA_VERSION,
+    SIGNING_DOMAIN,
+    CriteriaPayload,
+    CriteriaReceipt,
+    CriteriaSignature,
+    Scores,
+)
+from ..receipts.gates.criteria.verify import check_size
+from ..receipts.ids import receipt_id_of
+from .criteria_files import require_inside
+from .criteria_scores import to_columns
+from .given import (
+    DEFAULT_POLICY_SCHEMA,
+    EvaluationInput,
+    baseline_of,
+    expiry_ms,
+    selection_of,
+    to_score_against,
+)
+from .scorers.kept import KeptScores
+from .scores import gather_scores
+from .tasks import check_tasks
+
+
+def evaluate_under_criteria(
+    given: EvaluationInput,
+    state: Summary,
+    clock: Callable[[], int],
+    new_id: Callable[[int], str],
+    kept: KeptScores | None,
+) -> CriteriaPayload:
+    """Score a candidate, test the store's criteria, and return the payload to sign."""
+    criteria, active = state.criteria, state.active
+    assert criteria is not None
+    _check_options(given, criteria)
+    selection = selection_of(given)
+    candidate = check_policy(given.candidate, "The candidate")
+    require_inside(state.envelope, candidate, "The candidate")
+    baseline_ref, baseline = baseline_of(given, state)
+    scores, corpus_hash = _scores(given, criteria, baseline, candidate, kept)
+    p_values = verdict.compute_p_values(verdict.compare(criteria, scores))
+    now_ms = clock()
+    return CriteriaPayload(
+        schema_version=SCHEMA_VERSION,
+        receipt_id=ZERO_ID,
+        lineage_id=active.lineage_id,
+        evaluation_run_id=new_id(now_ms),
+        candidate_id=exact_id(candidate),
+        candidate_policy=exact_json(candidate),
+        baseline_ref=baseline_ref,
+        baseline_policy_id=None if baseline is None else exact_id(baseline),
+        expected_ledger_head=active.ledger_head,
+        evidence_began=state.evidence_began,
+        gate_version=str(active.active_gate_version),
+        policy_schema_version=active.active_policy_schema_version or DEFAULT_POLICY_SCHEMA,
+        safety_envelope_ref=str(active.active_safety_envelope_ref),
+        criteria=criteria,
+        maintenance=given.maintenance,
+        corpus_version=given.corpus_version or None,
+        corpus_hash=corpus_hash,
+        selection_task_ids=selection,
+        scores=scores,
+        p_values=p_values,
+        gates=dict(given.gates),
+        attestor=given.attestor or None,
+        decision=verdict.decision(criteria, p_values, given.gates, maintenance=given.maintenance),
+        issued_at=write_time(now_ms),
+        expires_at=write_time(expiry_ms(given, now_ms, criteria.expires_in_s)),
+    )
+
+
+def sign_criteria_payload(payload: CriteriaPayload, key: SigningKey | None) -> CriteriaReceipt:
+    """Give a payload its ID, and sign it if there is a key."""
+    payload = replace(payload, receipt_id=receipt_id_of(canonical(payload)))
+    if key is None:
+        return CriteriaReceipt(payload)
+    signature = key.sign(SIGNING_DOMAIN, canonical(payload))
+    return CriteriaReceipt(payload, CriteriaSignature(key.key_id, signature))
+
+
+def _check_options(given: EvaluationInput, criteria: Criteria) -> None:
+    if missing := verdict.missing_gates(criteria, given.gates):
+        options = " ".join(f"--gate {name}=true|false" for name in missing)
+        raise BadInput("missing_gate", f"The criteria require gates. Run them, and give {options}.")
+    if given.maintenance and not criteria.allow_maintenance:
+        reason = "The criteria allow no maintenance changes. Set allow_maintenance = true in them."
+        raise BadInput("invalid_argument", reason)
+    if given.anchor_regression:
+        reason = "Criteria judge no anchor regression. Make it a guardrail, or a gate."
+        raise BadInput("invalid_argument", reason)
+    if criteria.expires_in_s and (given.expires_in_s or 0) > criteria.expires_in_s:
+        reason = f"The criteria let a receipt last at most {criteria.expires_in_s:,} s."
+        raise BadInput("invalid_argument", reason)
+
+
+def _scores(
+    given: EvaluationInput,
+    criteria: Criteria,
+    baseline: JsonObject | None,
+    candidate: JsonObject,
+    kept: KeptScores | None,
+) -> tuple[Scores, str | None]:
+    """Read the scores or run the scorer. Returns them, with the ID of the tasks if it had them."""
+    needs = criteria.needs
+    if given.tasks is None:
+        rows = gather_scores(() if given.scores is None else given.scores, needs)
+        check_size(len(rows), needs, "The evaluation")
+        return to_columns(rows, needs), None
+    from .scorers.run import run_scorer
+
+    champion, tasks = to_score_against(baseline), check_tasks(given.tasks)
+    check_size(len(tasks), needs, "The evaluation")
+    corpus_hash, groups = content_id(tasks), given.group_column
+    rows = run_scorer(given, champion, candidate, tasks, needs, group_column=groups, kept=kept)
+    return to_columns(rows, needs), corpus_hash

@@ -1,0 +1,93 @@
+"""Whether a receipt under criteria is true. This needs no store.
+
+1. The IDs cover the policy, the criteria and the payload, and the signature covers the payload.
+2. The scores are whole: every column that the criteria need, with one entry for each task.
+3. The p-values follow from the scores, within the tolerance, and the decision from the p-values.
+"""
+
+from itertools import pairwise
+
+import msgspec
+
+from .... import limits
+from ....common.canonical import digest_id, members
+from ....common.exact import exact_json
+from ....common.keys import signature_holds
+from ....errors import InvalidReceipt
+from ...exact_policy import check_policy
+from ...ids import receipt_id_of
+from ...measurements import Needs
+from .receipt import SIGNING_DOMAIN, CriteriaPayload, CriteriaReceipt
+from .verdict import compare, compute_p_values, decision, p_values_agree
+
+
+def check_size(tasks: int, needs: Needs, source: str) -> None:
+    """Refuse a new evaluation with too many scores."""
+    limits.enforce(tasks, limits.PAIRED_TASKS, "paired tasks", source)
+    limits.enforce(tasks * len(needs.metrics), limits.PAIRED_SCORES, "paired scores", source)
+
+
+def check_candidate(payload: CriteriaPayload, source: str, *, limited: bool) -> None:
+    """Refuse a policy that is not in its exact text or, in new input, is past a limit."""
+    try:
+        params = payload.params
+        is_exact = exact_json(params) == payload.candidate_policy
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        is_exact = False
+    if not is_exact:
+        problem = "is not the exact JSON text of an object"
+        raise InvalidReceipt("invalid_field", "payload.candidatePolicy", problem)
+    if limited:
+        check_policy(params, source)
+
+
+def check_identity(receipt: CriteriaReceipt, data: bytes) -> str | None:
+    """Do step 1 on a receipt's canonical bytes. Returns the signer's key ID, if it is signed."""
+    payload, signature = receipt.payload, receipt.signature
+    body = bytes(members(data)["payload"])
+    if digest_id(payload.candidate_policy.encode()) != payload.candidate_id:
+        problem = "does not match candidateId"
+        raise InvalidReceipt("candidate_id_mismatch", "payload.candidatePolicy", problem)
+    if payload.criteria.gate_version != payload.gate_version:
+        raise InvalidReceipt("invalid_field", "payload.criteria", "does not match gateVersion")
+    if receipt_id_of(body) != payload.receipt_id:
+        raise InvalidReceipt("receipt_id_mismatch", "payload", "does not match receiptId")
+    if signature is None:
+        return None
+    if not signature_holds(signature.key, SIGNING_DOMAIN, body, signature.signature_base64):
+        problem = "does not match the payload and key"
+        raise InvalidReceipt("invalid_signature", "signature.signatureBase64", problem)
+    return signature.key
+
+
+def check_statistics(payload: CriteriaPayload) -> None:
+    """Do steps 2 and 3."""
+    _check_columns(payload)
+    criteria, recorded = payload.criteria, payload.p_values
+    if not p_values_agree(recorded, compute_p_values(compare(criteria, payload.scores))):
+        raise InvalidReceipt(
+            "statistics_mismatch", "payload.pValues", "are not what the scores give"
+        )
+    due = decision(criteria, recorded, payload.gates, maintenance=payload.maintenance)
+    if payload.decision != due:
+        problem = "does not follow from the p-values and gates"
+        raise InvalidReceipt("decision_mismatch", "payload.decision", problem)
+
+
+def _check_columns(payload: CriteriaPayload) -> None:
+    scores, needs = payload.scores, payload.criteria.needs
+    tasks = len(scores.task_ids)
+    if any(earlier >= later for earlier, later in pairwise(scores.task_ids)):
+        problem = "must be in order, with none repeated"
+        raise InvalidReceipt("pairs_mismatch", "payload.scores.taskIds", problem)
+    if scores.groups is not None and len(scores.groups) != tasks:
+        problem = "must have one group for each task"
+        raise InvalidReceipt("pairs_mismatch", "payload.scores.groups", problem)
+    for field, columns, names in (
+        ("baseline", scores.baseline, needs.metrics),
+        ("candidate", scores.candidate, needs.metrics),
+        ("slices", scores.slices, needs.slice_columns),
+    ):
+        if {name: len(column) for name, column in columns.items()} != dict.fromkeys(names, tasks):
+            problem = f"must have just the columns {list(names)}, with one entry for each task"
+            raise InvalidReceipt("pairs_mismatch", f"payload.scores.{field}", problem)
