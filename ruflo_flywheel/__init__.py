@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from .errors import StoreDamaged as StoreDamaged
     from .evaluation.evaluate import EvaluationInput as EvaluationInput
     from .evaluation.layout import ScoreTable as ScoreTable
+    from .evaluation.policy_files import read_policy as read_policy
     from .evaluation.scores import PairedScore as PairedScore
     from .evaluation.scores import read_scores as read_scores
     from .evaluation.tasks import read_tasks as read_tasks
@@ -155,6 +156,7 @@ _HOMES = {
     "Trust": "core.state",
     "audit_journal": "audit.verdict",
     "make_key_pair": "operations.keygen",
+    "read_policy": "evaluation.policy_files",
     "read_scores": "evaluation.scores",
     "read_served_policy": "serving.reading",
     "read_tasks": "evaluation.tasks",

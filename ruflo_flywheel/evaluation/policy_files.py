@@ -1,10 +1,98 @@
-"""Reading a policy from a user's file."""
+"""Reading a policy from a user's file or folder."""
 
-from ..common.values import JsonObject, parse_json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from .. import limits
+from ..common.values import Json, JsonObject, parse_json
+from ..errors import BadInput
 from ..inputs.files import FilePath, name_of, read_text
-from ..receipts.exact_policy import encode_policy
+from ..receipts.exact_policy import check_policy
+from ..receipts.policy import restore_numbers
+
+_TEXT_SUFFIXES = (".md", ".txt", ".jinja", ".j2", ".prompt")
+_YAML_SUFFIXES = (".yaml", ".yml")
+_POINTER_MEMBERS = {"championId", "provenanceTier", "appliedAt", "params"}
 
 
 def read_policy(path: FilePath) -> JsonObject:
-    """A policy from a JSON file, with its numbers rounded as a receipt will hold them."""
-    return encode_policy(parse_json(read_text(path), name_of(path)), name_of(path)).params
+    """Read a policy from a JSON, YAML, TOML or text file, or from a folder of text files."""
+    source = name_of(path)
+    if path != "-" and os.path.isdir(path):
+        return check_policy(_read_folder(Path(path)), source)
+    return check_policy(_without_pointer(_parse(read_text(path), source)), source)
+
+
+def _parse(text: str, source: str) -> Json:
+    """Take a JSON object as it is, whatever the file's name. Otherwise the name says what it is."""
+    suffix = Path(source).suffix.lower()
+    if suffix not in (*_TEXT_SUFFIXES, *_YAML_SUFFIXES, ".toml"):
+        return parse_json(text, source, exact=True)
+    if text.lstrip().startswith("{"):
+        try:
+            return parse_json(text, source, exact=True)
+        except BadInput as error:
+            if error.code != "invalid_json":
+                raise
+    if not text.strip():
+        raise BadInput("empty_file", f"{source} is empty. Check that it was saved.")
+    if suffix in _TEXT_SUFFIXES:
+        return {"text": text}
+    if suffix in _YAML_SUFFIXES:
+        from .yaml_files import parse_yaml
+
+        return parse_yaml(text, source)
+    return _parse_toml(text, source)
+
+
+def _parse_toml(text: str, source: str) -> Json:
+    import tomllib
+
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise limits.exceeded(limits.NESTING_LEVELS, "levels of nesting", source) from None
+    except ValueError as error:
+        reason = f"{source}: not TOML ({error}). Correct the file there."
+        raise BadInput("invalid_policy", reason) from None
+
+
+def _without_pointer(document: Json) -> Json:
+    """Take the policy out of a pointer file, ours or ruflo's, which holds fractions as text."""
+    if not (isinstance(document, dict) and document.keys() >= _POINTER_MEMBERS):
+        return document
+    if "materializationHash" in document or not isinstance(document["params"], dict):
+        return document["params"]
+    return restore_numbers(document["params"], "ruflo.retrieval-policy/")
+
+
+def _read_folder(folder: Path) -> dict[str, str]:
+    texts, size = {}, 0
+    for path in _visible_files(folder, limits.NESTING_LEVELS):
+        name = path.relative_to(folder).as_posix()
+        texts[name] = read_text(path)
+        size += len(name) + len(texts[name])
+        limits.enforce(size, limits.POLICY_BYTES, "bytes for a policy", str(folder))
+    if not texts:
+        raise BadInput("empty_file", f"{folder} holds no file that is not hidden. Check the path.")
+    return dict(sorted(texts.items()))
+
+
+def _visible_files(folder: Path, levels: int) -> Iterator[Path]:
+    """List the files below a folder. Links are followed, so that none is left out unseen."""
+    if not levels:
+        raise limits.exceeded(limits.NESTING_LEVELS, "levels of nesting", str(folder))
+    try:
+        paths = [path for path in folder.iterdir() if not path.name.startswith(".")]
+    except OSError as error:
+        reason = f"{folder} cannot be read: {error.strerror}. Check the path."
+        raise BadInput("unreadable_file", reason) from None
+    for path in paths:
+        if os.path.isdir(path):
+            yield from _visible_files(path, levels - 1)
+        elif os.path.isfile(path):
+            yield path
+        else:
+            reason = f"{path} is neither a file nor a folder. Remove it, or hide it."
+            raise BadInput("unreadable_file", reason)
