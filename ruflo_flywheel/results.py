@@ -159,6 +159,7 @@ class History(Strict, frozen=True):
 
     ledger_head: str
     commits: list[LedgerCommit]
+    kinds: list[str] = []  # For each commit: promote, rollback, repair or import.
 
 
 class ReceiptSummary(Strict, frozen=True, omit_defaults=True):

@@ -16,3 +16,21 @@ def test_trusting_a_distrusted_key_says_that_it_lifts_the_distrust(world):
     world.flywheel.distrust_key(signer, **ORDER)
     assert "lifts its distrust" in world.flywheel.trust_key(signer, **ORDER).reason
     assert "distrust" not in world.flywheel.trust_key(key("other").key_id, **ORDER).reason
+
+
+def test_history_marks_a_rollback(project, cli):
+    project.advance(1)
+    project.flywheel.rollback(0, **ORDER)
+    assert cli("history", "--json").json["kinds"] == ["promote", "rollback"]
+    assert [line.split()[-1] for line in cli("history").out.splitlines()[1:]] == [
+        "promote",
+        "rollback",
+    ]
+
+
+def test_status_calls_nothing_promotable_while_the_rollout_flag_refuses(project, cli, monkeypatch):
+    receipt_id = project.submit()
+    assert project.flywheel.status().promotable_receipts == (receipt_id,)
+    monkeypatch.setenv("RUFLO_FLYWHEEL_TRANSACTION_V1", "0")
+    assert project.flywheel.status().promotable_receipts == ()
+    assert "turned off" in cli("status").out

@@ -18,10 +18,16 @@ def history(call: Call, limit: int | None) -> Reply:
     """List the ledger's commits, oldest first."""
     found = call.open().history(limit)
     rows = [
-        (c.serving_epoch, write_time(c.promoted_at), short(c.candidate_id), short(c.receipt_id))
-        for c in found.commits
+        (
+            c.serving_epoch,
+            write_time(c.promoted_at),
+            short(c.candidate_id),
+            short(c.receipt_id),
+            kind,
+        )
+        for c, kind in zip(found.commits, found.kinds, strict=True)
     ]
-    heading = ("EPOCH", "TIME", "CHAMPION", "RECEIPT OR ORDER")
+    heading = ("EPOCH", "TIME", "CHAMPION", "RECEIPT OR ORDER", "KIND")
     return Reply(found, table([heading, *rows]) if rows else ["No commits."])
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ..common.text import short
+from ..operations.promote import promotion_is_disabled
 from ..results import Status
 from .frame import Call, Reply, command
 from .output import table
@@ -32,6 +33,8 @@ def _status(found: Status) -> Iterator[tuple[str, str]]:
     yield "Ledger", f"head {short(state.ledger_head)}, commits: {found.commit_count}"
     ready = " ".join(map(short, found.promotable_receipts)) or "none"
     yield "Receipts", f"{found.pending_receipts} pending, promotable now: {ready}"
+    if promotion_is_disabled():
+        yield "Promotion", "turned off by RUFLO_FLYWHEEL_TRANSACTION_V1=0"
     spent, wins = evidence.tests_spent, evidence.next_minimum_wins
     if found.criteria:
         goals = ", ".join(f"{goal.metric} ({goal.better})" for goal in found.criteria.goals)

@@ -6,7 +6,10 @@ from contextlib import suppress
 from copy import deepcopy
 from itertools import islice, takewhile
 
-from ..core.history import JournalHistory, UnreadableReceipt, criteria_payload_of, synopsis_of
+import msgspec
+
+from ..core.history import Copy, JournalHistory, UnreadableReceipt, criteria_payload_of, synopsis_of
+from ..core.ledger import LedgerCommit
 from ..core.records import Commit
 from ..core.rules import terms_of
 from ..core.rules.case import CriteriaCase
@@ -23,8 +26,17 @@ from ..ruflo.fence import is_fenced
 from ..storage.survey import Survey, check_newest_head
 from .explain import case_now
 from .project import Project
+from .promote import promotion_is_disabled
 
 _RECEIPTS_IN_STATUS = 100
+
+
+class _Decision(msgspec.Struct):
+    decision: str
+
+
+class _Decided(msgspec.Struct):
+    payload: _Decision
 
 
 def status(project: Project, survey: Survey) -> Status:
@@ -62,9 +74,9 @@ def _evidence_budget(state: State) -> EvidenceBudget:
 
 def ledger(history: JournalHistory, limit: int | None) -> History:
     """List the ledger's commits, or the newest `limit` of them, oldest first."""
-    steps = filter(None, (epoch.transaction.step(RecordCommit) for epoch in history.epochs()))
-    commits = [step.commit for step in islice(steps, _checked_limit(limit))]
-    return History(history.state.active.ledger_head, commits[::-1])
+    newest = list(islice(_commits_with_kinds(history), _checked_limit(limit)))[::-1]
+    commits, kinds = [commit for commit, _ in newest], [kind for _, kind in newest]
+    return History(history.state.active.ledger_head, commits, kinds)
 
 
 def receipts(history: JournalHistory, limit: int | None) -> list[ReceiptSummary]:
@@ -83,6 +95,12 @@ def newest_head(history: JournalHistory) -> Commit:
     return history.transaction_at(history.state.head_offset).commit
 
 
+def _commits_with_kinds(history: JournalHistory) -> Iterator[tuple[LedgerCommit, str]]:
+    for transaction, _ in history.epochs():
+        if step := transaction.step(RecordCommit):
+            yield step.commit, transaction.intent.request.kind
+
+
 def _checked_limit(limit: int | None) -> int | None:
     if limit is not None and not (isinstance(limit, int) and 0 <= limit < 2**53):
         raise BadInput("invalid_argument", "The limit must be a whole number, 0 or more.")
@@ -91,12 +109,19 @@ def _checked_limit(limit: int | None) -> int | None:
 
 def _promotable(history: JournalHistory, now_ms: int) -> Iterator[str]:
     """Among the last few registered. One from before this epoch is stale, and is not read."""
+    if promotion_is_disabled():
+        return
     state = history.state
     epoch = state.epochs.get(state.active.serving_epoch)
     newest = islice(reversed(range(state.receipt_count)), _RECEIPTS_IN_STATUS)
     since = epoch.offset if epoch else 0
     for ordinal in sorted(takewhile(lambda n: (state.copies.get((n, 0)) or 0) > since, newest)):
-        receipt_id = history.copy_at(ordinal).receipt_id
+        copy = history.copy_at(ordinal)
+        receipt_id, entry = copy.receipt_id, state.entry(copy.receipt_id)
+        if entry is None or entry.status != "evaluated":
+            continue
+        if entry.copies == 1 and not _claims_to_be_accepted(copy):
+            continue
         case = case_now(history, receipt_id, now_ms)
         if isinstance(case, Term) or (
             isinstance(case, CriteriaCase) and not evidence_suffices(case)
@@ -104,6 +129,14 @@ def _promotable(history: JournalHistory, now_ms: int) -> Iterator[str]:
             continue  # Listing its terms would work out a whole report, to say why.
         if all(term.holds for term in terms_of(case)):
             yield receipt_id
+
+
+def _claims_to_be_accepted(copy: Copy) -> bool:
+    """Read a receipt's decision alone, which is far quicker than reading its scores."""
+    try:
+        return msgspec.json.decode(copy.receipt, type=_Decided).payload.decision == "accepted"
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return False
 
 
 def _summary(history: JournalHistory, ordinal: int) -> ReceiptSummary:
