@@ -7,6 +7,7 @@ from ..errors import StoreDamaged
 from ..inputs.files import FilePath
 from ..results import OrderResult
 from ..storage.durable import reporting
+from ..storage.gitignore import ignore_serving_files
 from ..storage.journal import Journal
 from ..storage.layout import Layout
 from ..storage.store import Store
@@ -24,7 +25,11 @@ def back_up(project: Project, folder: FilePath) -> OrderResult:
     copied = counted(state.transaction_count, "transaction")
     message = f"Copied and verified {copied} in {target.root}."
     copy = Store(target, project.host, project.store.lock_timeout_s)
-    return copy.write(lambda writer: order_done(writer, message, changed=True))
+    result = copy.write(lambda writer: order_done(writer, message, changed=True))
+    if result.materialized:
+        with reporting(target.root, writing=True):
+            ignore_serving_files(project.host.disk, target.pointer.parent)
+    return result
 
 
 def _copy_store(source: Store, target: Layout) -> State:

@@ -16,7 +16,7 @@ from ..receipts.exact_policy import encode_policy, is_named_by
 from ..ruflo.fence import raise_fence, require_no_ruflo_store
 from ..storage.durable import reporting
 from ..storage.gitignore import ignore_serving_files
-from ..storage.pointer import read_pointer
+from ..storage.pointer import read_pointer, require_replaceable_pointer
 from .answers import try_to_serve
 from .new_store import create_store, require_no_store
 from .orders import checked_criteria
@@ -66,6 +66,7 @@ def create(
 def _require_a_free_pointer(project: Project) -> None:
     """Refuse to take serving back to epoch 0, as a new store would in a clone of a project."""
     path = project.layout.pointer
+    require_replaceable_pointer(project.host.disk, project.layout)
     if pointer := read_pointer(project.host.disk, path).pointer:
         raise BadInput(
             "pointer_exists",
