@@ -1,5 +1,6 @@
 """Writing a new store: it is built under another name, then renamed into place."""
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -75,8 +76,9 @@ def require_no_store(layout: Layout, host: Host) -> None:
 
 
 def require_elsewhere(source: Layout, target: Layout) -> None:
-    ours, theirs = source.root.resolve(), target.root.resolve()
-    if theirs == ours or theirs.is_relative_to(source.folder.resolve()):
+    # Path.resolve would raise RuntimeError at a loop of links.
+    ours, theirs = (Path(os.path.realpath(layout.root)) for layout in (source, target))
+    if theirs == ours or theirs.is_relative_to(os.path.realpath(source.folder)):
         raise BadInput("invalid_argument", f"{target.root} is this project. Choose another folder.")
 
 
