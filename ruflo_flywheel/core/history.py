@@ -11,7 +11,7 @@ from ..receipts.gates.criteria.receipt import CriteriaPayload, CriteriaReceipt, 
 from ..receipts.model import AnyReceipt, Payload, Receipt, Synopsis
 from .records import Malformed, Transaction
 from .requests import ImportedReceipt, Register, stored_receipt
-from .state import Settings, State, Trust
+from .state import Settings, State, Trust, copy_by_signer
 from .steps import RaiseEpoch, SetTrust
 
 T = TypeVar("T", Receipt, AnyReceipt, CriteriaReceipt)
@@ -52,7 +52,18 @@ class JournalHistory(NamedTuple):
         return [self.copy_at(entry.ordinal, n, receipt_id) for n in range(entry.copies)]
 
     def copy_signed_by(self, receipt_id: str, signer: str | None) -> Copy | None:
-        """Find the copy of a receipt that has this signer."""
+        """Find the copy of a receipt that has this signer, as a rule by reading at most two."""
+        entry = self.state.entry(receipt_id)
+        if entry is None:
+            return None
+        if (first := self.copy_at(entry.ordinal, 0, receipt_id)).signer == signer:
+            return first
+        if signer is not None:
+            ordinal, number = copy_by_signer(entry.ordinal, signer)
+            if self.state.copies.get((ordinal, number)) is None:
+                return None
+            if (likely := self.copy_at(ordinal, number, receipt_id)).signer == signer:
+                return likely
         return next((copy for copy in self.copies(receipt_id) if copy.signer == signer), None)
 
     def copy_at(self, ordinal: int, number: int = 0, receipt_id: str | None = None) -> Copy:

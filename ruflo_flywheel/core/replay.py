@@ -18,7 +18,15 @@ from .head_members import with_state
 from .ledger import FIRST_HEAD
 from .records import FIRST_CHAIN, HEADER_LINE, Commit, Intent, Malformed, Transaction
 from .requests import Genesis, Import, Register, needs_ledger_key
-from .state import ActivePolicyState, EpochEntry, ReceiptEntry, Serving, Settings, State
+from .state import (
+    ActivePolicyState,
+    EpochEntry,
+    ReceiptEntry,
+    Serving,
+    Settings,
+    State,
+    copy_by_signer,
+)
 
 EMPTY = State(
     ActivePolicyState("", None, None, None, None, FIRST_HEAD, 0, 0),
@@ -213,11 +221,11 @@ def _add_receipt(state: State, step: s.AddReceipt) -> State:
         state = replace(
             state, receipt_count=state.receipt_count + 1, pending_count=state.pending_count + 1
         )
-    return replace(
-        state,
-        receipts=state.receipts.put(step.receipt_id, entry),
-        copies=state.copies.put((entry.ordinal, entry.copies - 1), state.length),
-    )
+    copies = state.copies.put((entry.ordinal, entry.copies - 1), state.length)
+    if step.signer and entry.copies > 1:
+        by_signer = copy_by_signer(entry.ordinal, step.signer)
+        copies = copies.put(by_signer, copies.get(by_signer) or state.length)
+    return replace(state, receipts=state.receipts.put(step.receipt_id, entry), copies=copies)
 
 
 def _spend(state: State, receipt_id: str, entry: ReceiptEntry, test_index: int) -> State:

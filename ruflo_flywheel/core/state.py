@@ -171,6 +171,14 @@ class Summary(Struct, frozen=True, rename="camel"):
     budget: int = 0  # The champion's, under criteria. See budgets.py.
 
 
+def copy_by_signer(ordinal: int, signer: str) -> tuple[int, int]:
+    """Return a second key in `State.copies` for any copy but a receipt's first.
+
+    It is 31 bits of the signer's key, above every copy's number. Two signers may share one.
+    """
+    return ordinal, 2**31 | int(signer[-8:], 16)
+
+
 class State(Summary, frozen=True):
     """The summary, and the tables. `copies` and `epochs` only say where to read the journal."""
 
