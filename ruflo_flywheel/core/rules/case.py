@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...receipts.gates.criteria.receipt import CriteriaPayload
+from ...receipts.gates.criteria.receipt import CriteriaPayload, evidence_id_of
 from ...receipts.model import Payload
 from ..history import JournalHistory, UnreadableReceipt, criteria_payload_of, payload_of
 from ..requests import Allowances, Attempt, ImportedReceipt, Request
@@ -71,6 +71,7 @@ class CriteriaCase(NamedTuple):
     signer: str | None
     allowances: Allowances
     now_ms: int
+    evidence_id: str
 
     @property
     def test_index(self) -> int:
@@ -90,7 +91,7 @@ def any_case_for(history: JournalHistory, attempt: Attempt, now_ms: int) -> AnyC
         payload = criteria_payload_of(copy) if copy else None
     except UnreadableReceipt:
         return junk_receipt("it cannot be read")
-    if entry is None or payload is None:
+    if entry is None or copy is None or payload is None:
         if (
             entry and copy and entry.status == "evaluated"
         ):  # Criteria expire all of ruflo's that came before.
@@ -98,7 +99,8 @@ def any_case_for(history: JournalHistory, attempt: Attempt, now_ms: int) -> AnyC
         return case_for(history, attempt, now_ms)
     if not entry.test_index:
         return junk_receipt("its test was not charged")
-    return CriteriaCase(state, entry, payload, attempt.signer, attempt.allowances, now_ms)
+    seen = evidence_id_of(bytes(copy.receipt))
+    return CriteriaCase(state, entry, payload, attempt.signer, attempt.allowances, now_ms, seen)
 
 
 def case_for(history: JournalHistory, attempt: Attempt, now_ms: int) -> Case | Term:

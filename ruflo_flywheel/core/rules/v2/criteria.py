@@ -4,7 +4,7 @@ from msgspec import UNSET
 from msgspec.structs import astuple, replace
 
 from ....receipts.gates.criteria.envelope import envelope_ref
-from ....receipts.gates.criteria.receipt import CriteriaPayload
+from ....receipts.gates.criteria.receipt import CriteriaPayload, evidence_id_of
 from ... import budgets
 from ... import requests as r
 from ... import steps as s
@@ -67,7 +67,8 @@ def register(history: JournalHistory, request: r.Register, moment: Moment) -> Ru
         return refusal
     if receipt is None:
         return steps
-    budget, evidence_id = budgets.budget_of(state, receipt.baseline_policy_id), receipt.evidence_id
+    budget = budgets.budget_of(state, receipt.baseline_policy_id)
+    evidence_id = evidence_id_of(bytes(request.receipt))
     test_index = budgets.index_for(state, budget, evidence_id)
     return [*steps, s.ChargeTest(request.receipt_id, budget, evidence_id, test_index)]
 
@@ -96,7 +97,7 @@ def attempt_promotion(case: CriteriaCase, attempt: r.AnyAttempt, moment: Moment)
     if failures:
         return Decision(attempt, failures=failures)
     # Anyone can append a registration, with a charge that names other evidence or another budget.
-    if budgets.spent_index(state, state.budget, receipt.evidence_id) != case.entry.test_index:
+    if budgets.spent_index(state, state.budget, case.evidence_id) != case.entry.test_index:
         return Decision(attempt, failures=[junk_receipt("its test was not charged")])
     commit = epochs_1.next_commit(state, attempt.receipt_id, receipt.candidate_id, moment)
     commit = with_commit_id(replace(commit, baseline_ref=receipt.baseline_ref))

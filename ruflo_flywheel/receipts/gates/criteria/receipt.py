@@ -10,7 +10,7 @@ from typing import Annotated, Final, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from ....common.canonical import MAX_INTEGER, content_id
+from ....common.canonical import MAX_INTEGER, digest_id, members
 from ....common.keys import KeyId
 from ....common.types import ContentId, Name, Strict, Uuid7
 from ....common.values import JsonObject
@@ -98,11 +98,6 @@ class CriteriaPayload(Strict, frozen=True, kw_only=True, omit_defaults=True):
         """The candidate, exactly as it would be served."""
         return msgspec.json.decode(self.candidate_policy, type=JsonObject)
 
-    @property
-    def evidence_id(self) -> str:
-        """The ID of all that the tests saw. Receipts that share it are one look at the scores."""
-        return content_id([self.candidate_id, self.baseline_policy_id, self.criteria, self.scores])
-
 
 class CriteriaSignature(Strict, frozen=True):
     """An Ed25519 signature of the canonical payload."""
@@ -127,6 +122,13 @@ class _AnyReceipt(Struct):
 
 
 _read_schema = msgspec.json.Decoder(_AnyReceipt).decode
+
+
+def evidence_id_of(data: bytes) -> str:
+    """Return the ID of all that a canonical receipt's tests saw. Equal IDs are one look."""
+    payload = members(bytes(members(data)["payload"]))
+    seen = [payload[name] for name in ("candidateId", "baselinePolicyId", "criteria", "scores")]
+    return digest_id(msgspec.json.encode(seen))
 
 
 def is_under_criteria(data: bytes) -> bool:
