@@ -9,6 +9,7 @@ from ruflo_flywheel.storage.checkpoint import EVERY_TRANSACTIONS
 
 from .criteria_fixtures import criteria, evaluation, receipt, submit
 from .fixtures import START_MS, key, policy, scores
+from .format_1 import rewrite_in_format_1
 from .tally import require
 from .world import JOURNAL, ORDER, POINTER, WITNESS, World
 
@@ -108,6 +109,12 @@ def _first_of_all(world: World) -> str:
     world.create(policy=None)
     world.disk.inner.remove_folder(world.layout.pointer.parent)
     return world.submit(1, wins=10)
+
+
+def _in_format_1(world: World) -> str:
+    receipt_id = _serving(world)
+    rewrite_in_format_1(world)
+    return receipt_id
 
 
 def _after_a_torn_write(world: World) -> str:
@@ -248,6 +255,7 @@ WORKLOADS = {
     "register": Workload(_register, pure=True),
     "promote": _promotion(_serving),
     "promote-first": _promotion(_first_of_all),
+    "promote-and-upgrade": _promotion(_in_format_1),
     "promote-after-torn-write": _promotion(_after_a_torn_write)._replace(keeps=TORN),
     "promote-and-checkpoint": _promotion(_due_for_checkpoint(1)),
     "promote-and-recent-checkpoint": _promotion(_due_for_checkpoint(2)),

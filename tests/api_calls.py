@@ -53,6 +53,7 @@ def _caller(world):
             "Flywheel.reconfigure": {"allow_attestors": ["ci"]},
             "make_key_pair": {"path": fresh},
             "audit_journal": {"path": world.layout.journal},
+            "read_policy": {"path": world.layout.pointer},
             "wait_for_epoch": {"after_epoch": -1},
         }
         usual = sound | {"folder": fresh} | special.get(label, {})

@@ -28,6 +28,7 @@ ONLY_READ = {
     "Flywheel.status",
     "Flywheel.task_scores",
     "audit_journal",
+    "read_policy",
     "read_scores",
     "read_served_policy",
     "read_tasks",
