@@ -20,11 +20,14 @@ _log = logging.getLogger(__name__)
 
 
 class TickResult(NamedTuple):
+    """An evaluation, and the promotion that the legacy flag added to it."""
+
     evaluation: EvaluationReceipt
     promotion: PromotionResult | None
 
     @property
     def applied(self) -> bool:
+        """Say whether the candidate was promoted."""
         return self.promotion is not None and self.promotion.success
 
 

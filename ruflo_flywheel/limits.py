@@ -23,11 +23,13 @@ EXPIRES_IN_S = 86_400.0
 
 
 def enforce(amount: int, limit: int, unit: str, source: str) -> None:
+    """Raise BadInput if an amount is past its limit."""
     if amount > limit:
         raise exceeded(limit, unit, source)
 
 
 def exceeded(limit: int, unit: str, source: str) -> BadInput:
+    """Make the error for input that is past a limit."""
     return BadInput(
         "limit_exceeded", f"{source} is past the limit of {limit:,} {unit}. Make it smaller."
     )

@@ -33,7 +33,7 @@ MOST_FINDINGS = 100
 
 
 class Examination:
-    """With `pins` as None, any ledger key will do."""
+    """One pass over a journal, and its findings. With `pins` as None, any ledger key will do."""
 
     def __init__(
         self, journal: Journal, *, quick: bool, pins: Collection[str] | None = None
@@ -81,11 +81,13 @@ class Examination:
             receipts.finish()
 
     def add(self, code: str, number: int | None, offset: int, problem: str) -> None:
+        """Record a finding about a transaction, up to the most that a report holds."""
         if len(self.findings) < MOST_FINDINGS:
             reason = f"{problem[0].upper()}{problem[1:]}."
             self.findings.append(Finding(code, str(self._journal.path), number, offset, reason))
 
     def add_damage(self, damage: StoreDamaged, number: int | None = None) -> None:
+        """Record damage as a finding, with its remedy."""
         reason = f"{damage.problem[0].upper()}{damage.problem[1:]}. {damage.remedy}"
         self.findings.append(Finding(damage.code, damage.file, number, damage.offset, reason))
 

@@ -26,7 +26,7 @@ class JournalLine(Strict, frozen=True):
 
 
 def list_lines(disk: Disk, path: Path) -> Iterator[JournalLine]:
-    """Checks each line's checksum and nothing more, so that it can read past any damage."""
+    """List a journal's lines, checking only their checksums, so as to read past any damage."""
     offset, number, kind = 0, 0, None
     with reporting(path, writing=False):
         for line in read_lines(disk, path, 0):

@@ -44,7 +44,7 @@ Problem = tuple[int, int, str]  # The transaction, its offset, and what is wrong
 
 
 class ReceiptChecker:
-    """Starts other processes only once there is a full batch for them."""
+    """Verifies receipts, and starts other processes only once there is a full batch."""
 
     def __init__(self, workers: int, report: Callable[[int, int, str], None]) -> None:
         self._workers, self._report = workers, report
@@ -53,6 +53,7 @@ class ReceiptChecker:
         self._running: deque[Future[list[Problem]]] = deque()
 
     def check(self, claim: Claim) -> None:
+        """Verify a receipt now, or queue it for a worker."""
         self._batch.append(claim)
         if self._workers == 1:
             self.finish()
@@ -66,12 +67,14 @@ class ReceiptChecker:
             self._collect(keep=2 * self._workers)
 
     def finish(self) -> None:
+        """Verify what is left, and report every problem in order."""
         last, self._batch = _problems(self._batch), []
         self._collect(keep=0)
         for problem in last:
             self._report(*problem)
 
     def close(self) -> None:
+        """Stop the workers."""
         if self._pool:
             self._pool.shutdown(cancel_futures=True)
 

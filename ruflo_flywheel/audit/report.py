@@ -39,6 +39,7 @@ class Coverage(Struct, rename="camel"):
     historic_receipts: int = 0
 
     def in_words(self) -> dict[str, str]:
+        """Describe the counts, by what each rests on."""
         return {
             "Recomputed": "the checksums and chain of "
             f"{counted(self.transactions, 'transaction')}, "

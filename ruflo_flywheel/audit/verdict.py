@@ -52,6 +52,7 @@ def audit_journal(path: FilePath, options: AuditOptions | None = None) -> AuditR
 
 
 def audit_store(disk: Disk, layout: Layout, options: AuditOptions) -> AuditReport:
+    """Audit a store's journal, and hold it against the witness and the pointer."""
     with reporting(layout.folder, writing=False):
         layout.access(disk)
         return _Audit(Journal(disk, layout.journal), options).run(layout)

@@ -16,11 +16,12 @@ class ClosedPipe(Exception):
 
 
 def say(line: str, file: TextIO | None = None) -> None:
+    """Print one line, in which no character can act on the terminal."""
     _write(visible(line) + "\n", file or sys.stdout)
 
 
 def print_json(value: object) -> None:
-    """ASCII only, so that it is the same in every locale and inert in a terminal."""
+    """Print a value in ASCII, so that it is the same in every locale and inert in a terminal."""
     if not isinstance(value, Iterator):
         _write(json.dumps(msgspec.to_builtins(value), indent=2) + "\n", sys.stdout)
         return
@@ -32,6 +33,7 @@ def print_json(value: object) -> None:
 
 
 def table(rows: Iterable[Sequence[object]]) -> Iterator[str]:
+    """Lay rows out in columns."""
     cells = [[visible(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
@@ -40,6 +42,7 @@ def table(rows: Iterable[Sequence[object]]) -> Iterator[str]:
 
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[int, int], None] | None]:
+    """Give a function that draws progress, or None if nobody is watching."""
     if not sys.stderr.isatty():
         yield None
         return
@@ -61,5 +64,6 @@ def _write(text: str, file: TextIO) -> None:
 
 
 def compact_json(value: object) -> str:
+    """Write a value on one line, cut short if it is long."""
     text = json.dumps(value, ensure_ascii=False)
     return text if len(text) <= 400 else text[:400] + " ... (--json has it all)"

@@ -55,12 +55,15 @@ def members(encoded: bytes) -> dict[str, msgspec.Raw]:
 
 
 def joined(parts: dict[str, msgspec.Raw]) -> bytes:
+    """Put the members of a canonical object together again."""
     return msgspec.json.encode(parts)
 
 
 def digest_id(data: bytes) -> str:
+    """Return the ID of some bytes."""
     return "sha256:" + hashlib.sha256(data).hexdigest()
 
 
 def content_id(value: object) -> str:
+    """Return the ID of a value's canonical bytes."""
     return digest_id(canonical(value))

@@ -29,6 +29,7 @@ class SigningKey:
 
     @classmethod
     def from_pem(cls, pem: bytes, source: str) -> Self:
+        """Read a private key, or raise BadInput that names `source` and never the key."""
         from cryptography.exceptions import UnsupportedAlgorithm
         from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
         from cryptography.hazmat.primitives.serialization import load_pem_private_key
@@ -48,15 +49,18 @@ class SigningKey:
         return cls(key.private_bytes_raw())
 
     def to_pem(self) -> bytes:
+        """Write the key as unencrypted PKCS #8."""
         from cryptography.hazmat.primitives import serialization as s
 
         return self._key.private_bytes(s.Encoding.PEM, s.PrivateFormat.PKCS8, s.NoEncryption())
 
     def sign(self, domain: str, body: bytes) -> str:
+        """Sign `body` for one purpose, its `domain`, and return the signature in base64."""
         return base64.b64encode(self._key.sign(_message(domain, body))).decode()
 
 
 def signature_holds(key_id: str, domain: str, body: bytes, signature: str) -> bool:
+    """Say whether a key signed `body` for this `domain`."""
     from cryptography.exceptions import InvalidSignature
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
@@ -70,6 +74,7 @@ def signature_holds(key_id: str, domain: str, body: bytes, signature: str) -> bo
 
 @lru_cache(maxsize=16)
 def key_id_from_pem(pem: bytes, source: str) -> str:
+    """Return the ID of a public key, or raise BadInput that names `source`."""
     from cryptography.exceptions import UnsupportedAlgorithm
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
     from cryptography.hazmat.primitives.serialization import load_pem_public_key
@@ -86,6 +91,7 @@ def key_id_from_pem(pem: bytes, source: str) -> str:
 
 
 def public_pem(key_id: str) -> str:
+    """Write the public key that an ID stands for."""
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
     from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 

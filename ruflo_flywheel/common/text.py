@@ -9,12 +9,12 @@ _UNSAFE = re.compile(
 
 
 def visible(text: str) -> str:
-    """One line, in which nothing can move a cursor or reorder what is around it."""
+    """Escape text into one line, in which nothing can move a cursor or reorder its neighbours."""
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def short(identifier: str | None) -> str:
-    """Enough of an ID to recognise it, and nearly always enough to give as a prefix."""
+    """Cut an ID to enough to recognise it, and nearly always enough to give as a prefix."""
     return identifier.rpartition(":")[2][:12] if identifier else "none"
 
 

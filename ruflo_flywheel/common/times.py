@@ -8,16 +8,18 @@ LAST_MS = 253_402_300_799_999  # The end of the year 9999.
 
 
 def to_milliseconds(moment: datetime) -> int:
+    """Count the milliseconds from 1970 to a time with a zone."""
     return (moment - _ORIGIN) // _MILLISECOND
 
 
 def write_time(at_ms: int) -> str:
+    """Spell a time as receipts do: `2030-01-31T12:00:00.000Z`."""
     moment = _ORIGIN + at_ms * _MILLISECOND
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def read_time(text: str) -> int:
-    """The inverse of `write_time`. Any other spelling raises ValueError."""
+    """Read what `write_time` wrote. Any other spelling raises ValueError."""
     at_ms = to_milliseconds(datetime.fromisoformat(text).replace(tzinfo=UTC))
     if write_time(at_ms) != text:
         raise ValueError(text)

@@ -18,6 +18,7 @@ _64_BITS = range(-(2**63), 2**64)  # Signed or unsigned.
 
 
 def decode_text(data: bytes, source: str) -> str:
+    """Decode UTF-8, with or without a byte order mark, or raise BadInput with the line."""
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -56,6 +57,7 @@ def parse_json(text: str, source: str, first_line: int = 1, *, exact: bool = Fal
 
 
 def parse_number(text: str) -> int | float:
+    """Read a number as JavaScript would, in which 1.0 is 1."""
     number = float(text)
     return int(number) if number.is_integer() and abs(number) <= MAX_INTEGER else number
 
@@ -121,6 +123,6 @@ def check_value(value: Json, source: str, *, exact: bool = False) -> Json:
 
 
 def spell(trail: Trail) -> str:
-    """The way to a value, as people write it: `weights.title` or `stages[2]`."""
+    """Write the way to a value as people do: `weights.title` or `stages[2]`."""
     text = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in trail)
     return text.removeprefix(".") or "the value"

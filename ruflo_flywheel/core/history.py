@@ -122,10 +122,12 @@ _CRITERIA_RECEIPT = msgspec.json.Decoder(CriteriaReceipt)
 
 
 def payload_of(copy: Copy) -> Payload:
+    """Read a stored receipt's payload, or raise UnreadableReceipt."""
     return _decode(copy, _RECEIPT).payload
 
 
 def synopsis_of(copy: Copy) -> Synopsis:
+    """Read the part of a stored receipt that every ruflo release shares."""
     return _decode(copy, _ANY_RECEIPT).payload
 
 
@@ -137,6 +139,7 @@ def criteria_payload_of(copy: Copy) -> CriteriaPayload | None:
 
 
 def settings_of(receipt: Payload | Synopsis | CriteriaPayload) -> Settings:
+    """Return the gate, schema and envelope that a receipt was evaluated under."""
     return Settings(
         receipt.gate_version, receipt.policy_schema_version, receipt.safety_envelope_ref
     )

@@ -29,9 +29,11 @@ class LedgerCommit(Strict, frozen=True, kw_only=True):
 
 
 def with_commit_id(commit: LedgerCommit) -> LedgerCommit:
+    """Return a commit with the ID that its other members give."""
     absent: Any = UNSET
     return structs.replace(commit, commit_id=content_id(structs.replace(commit, commit_id=absent)))
 
 
 def head_after(commit: LedgerCommit) -> str:
+    """Return the ledger's head once this commit is added."""
     return content_id({"previous": commit.previous_ledger_head, "commitId": commit.commit_id})

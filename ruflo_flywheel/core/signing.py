@@ -66,12 +66,14 @@ def seal(
 
 
 def rightly_signed(before: State, transaction: Transaction, after: State) -> bool:
+    """Say whether a transaction has exactly the signatures that it needs, and all hold."""
     commit = transaction.commit
     signers = required_signers(before, transaction.intent.request, after.ledger_key)
     return signers == set(commit.signatures or ()) and all(signed_by(commit, k) for k in signers)
 
 
 def signed_by(commit: Commit, key_id: str) -> bool:
+    """Say whether a head has this key's signature, and it holds."""
     signature = (commit.signatures or {}).get(key_id)
     body = canonical(replace(commit, signatures=UNSET))
     return signature is not None and signature_holds(key_id, HEAD_DOMAIN, body, signature)

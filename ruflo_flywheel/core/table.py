@@ -16,7 +16,8 @@ class StaleIndex(Exception):
 class Base(Protocol[K_contra, V_co]):
     """Older rows that are kept elsewhere, such as in a checkpoint."""
 
-    def get(self, key: K_contra, /) -> V_co | None: ...
+    def get(self, key: K_contra, /) -> V_co | None:
+        """Return the value of a key, or None."""
 
 
 class Table(Generic[K, V]):
@@ -31,19 +32,21 @@ class Table(Generic[K, V]):
         self._layers = layers
 
     def get(self, key: K) -> V | None:
+        """Return the value of a key, or None."""
         for layer in self._layers:
             if key in layer:
                 return layer[key]
         return self.base.get(key) if self.base else None
 
     def put(self, key: K, value: V) -> Self:
+        """Return a table in which a key has this value."""
         top, older = {key: value}, self._layers
         while older and 2 * len(top) >= len(older[0]):
             top, older = {**older[0], **top}, older[1:]
         return type(self)(self.base, (top, *older))
 
     def changes(self) -> dict[K, V]:
-        """The rows that are not in the base, or differ from it."""
+        """Return the rows that are not in the base, or differ from it."""
         merged: dict[K, V] = {}
         for layer in reversed(self._layers):
             merged.update(layer)

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 def listed(values: Iterable[T], what: str) -> tuple[T, ...]:
-    """A lone string is iterable too, and would be taken letter by letter."""
+    """Return values as a tuple. A lone string would be taken letter by letter, so is refused."""
     if isinstance(values, str | bytes | os.PathLike):
         raise BadInput("invalid_argument", f"Give {what} as a list, even if only one.")
     return tuple(values)
@@ -31,6 +31,7 @@ def checked(value: T) -> T:
 
 
 def checked_text(text: str, what: str) -> str:
+    """Return a reason or an actor without its margins, or raise BadInput."""
     if not isinstance(text, str) or not text.strip():
         raise BadInput("invalid_argument", f"Give the {what} (--{what}): the journal keeps it.")
     limits.enforce(len(text), limits.NOTE_CHARACTERS, "characters", f"The {what}")
@@ -40,6 +41,7 @@ def checked_text(text: str, what: str) -> str:
 
 
 def actor_name(actor: str | None) -> str:
+    """Return who decided: the one who is named, or else the user's login."""
     if actor is not None:
         return checked_text(actor, "actor")
     import getpass
@@ -51,6 +53,7 @@ def actor_name(actor: str | None) -> str:
 
 
 def require_content_id(text: str, what: str) -> None:
+    """Raise BadInput unless the text is a whole content ID."""
     try:
         msgspec.convert(text, ContentId)
     except msgspec.ValidationError:

@@ -12,6 +12,7 @@ FilePath = str | os.PathLike[str]
 
 
 def name_of(path: FilePath) -> str:
+    """Return what a message calls a file."""
     return "standard input" if path == "-" else os.fspath(path)
 
 
@@ -50,4 +51,5 @@ def read_any_file(path: FilePath) -> bytes:
 
 
 def read_text(path: FilePath) -> str:
+    """Return the text of a UTF-8 file, or of standard input for `-`."""
     return decode_text(read_file(path), name_of(path))

@@ -39,7 +39,7 @@ _LONGEST_EPOCH_DIGITS = 7
 
 
 def best_copy(history: JournalHistory, receipt_id: str, allowances: r.Allowances) -> Copy | None:
-    """The copy with the best chance, so that a badly signed one never blocks a good one."""
+    """Choose the copy with the best chance, so that a badly signed one blocks no good one."""
     trust = history.state.trust
     return max(
         history.copies(receipt_id),
@@ -57,7 +57,7 @@ def case_now(history: JournalHistory, receipt_id: str, now_ms: int) -> AnyCase |
 
 
 def terms_now(history: JournalHistory, receipt_id: str, now_ms: int) -> list[Term]:
-    """List a receipt's terms as they stand now."""
+    """Judge a receipt as a promotion with no allowances would now."""
     case = case_now(history, receipt_id, now_ms)
     return [case] if isinstance(case, Term) else terms_of(case)
 
@@ -69,7 +69,7 @@ def criteria_report(state: State, payload: CriteriaPayload) -> CriteriaReport:
 
 
 def explain(history: JournalHistory, reference: int | str, now_ms: int) -> Explanation:
-    """`reference` is an epoch's number, or a receipt's ID or a prefix of it."""
+    """Explain an epoch, given by its number, or a receipt, by its ID or a prefix of it."""
     if isinstance(reference, int) or re.fullmatch(f"[0-9]{{1,{_LONGEST_EPOCH_DIGITS}}}", reference):
         if epoch := history.epoch(int(reference)):
             return _explain_epoch(history, *epoch)

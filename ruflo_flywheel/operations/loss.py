@@ -29,7 +29,7 @@ def measure_loss(
     problem: str,
     kept_as: str | None,
 ) -> tuple[r.Loss, str]:
-    """The record of everything from `start` on, and what to tell the operator."""
+    """Return the record of everything from `start` on, and what to tell the operator."""
     epoch = tests = 0
     for trace in traces:
         epoch, tests = max(epoch, trace.serving_epoch), max(tests, trace.sequential_tests)

@@ -7,7 +7,7 @@ from ..errors import BadInput
 
 
 def resolve_receipt_id(state: State, given: str) -> str:
-    """The ID that a prefix stands for. One that matches nothing comes back, to be refused."""
+    """Return the ID that a prefix stands for. One that matches nothing comes back as it is."""
     match = re.fullmatch(r"(?:sha256:)?([0-9a-f]{4,64})", str(given).strip().lower())
     if not match:
         raise BadInput(
@@ -23,4 +23,5 @@ def resolve_receipt_id(state: State, given: str) -> str:
 
 
 def is_whole_id(receipt_id: str) -> bool:
+    """Say whether an ID has all 64 of its digits."""
     return len(receipt_id) == len("sha256:") + 64

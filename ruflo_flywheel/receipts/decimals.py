@@ -15,13 +15,16 @@ _SCALE = 10**_PLACES
 
 
 def are_decimals(texts: Sequence[str]) -> bool:
-    """One match for all, which is several times quicker than one for each."""
+    """Say whether every text is a decimal. One match for all is far quicker than one each."""
     listed = ",".join([*texts, ""])
     return listed.count(",") == len(texts) and _DECIMALS.fullmatch(listed) is not None
 
 
 def write_decimal(value: float) -> str:
-    """Round in integers, because an exact tie goes away from zero and `format` goes to even."""
+    """Write a number with at most twelve decimals, as ruflo does.
+
+    It rounds in integers, because an exact tie goes away from zero and `format` goes to even.
+    """
     numerator, denominator = abs(value).as_integer_ratio()
     scaled = (2 * numerator * _SCALE + denominator) // (2 * denominator)
     whole, fraction = divmod(scaled, _SCALE)

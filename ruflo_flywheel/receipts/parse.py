@@ -21,7 +21,7 @@ R = TypeVar("R", Receipt, CriteriaReceipt)
 
 
 def parse_receipt(data: bytes, source: str, *, limited: bool) -> tuple[Receipt, bytes]:
-    """A receipt, and its canonical bytes. New input is `limited`, and history is not."""
+    """Return a receipt and its canonical bytes. New input is `limited`, and history is not."""
     found = _already_canonical(data, Receipt)
     receipt = found[0] if found else _read_strictly(data, source, Receipt)
     if limited:
@@ -98,6 +98,7 @@ def _check_limits(payload: Payload, source: str) -> None:
 
 
 def check_workload(pairs: int, iterations: int, source: str) -> None:
+    """Raise BadInput if a bootstrap would be past the limits."""
     limits.enforce(pairs, limits.PAIRED_TASKS, "paired tasks", source)
     limits.enforce(pairs * iterations, limits.BOOTSTRAP_DRAWS, "bootstrap draws", source)
 

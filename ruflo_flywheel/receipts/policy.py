@@ -22,13 +22,14 @@ _ALL_NUMBERS_SCHEMA = "ruflo.retrieval-policy/"
 
 
 def encode_fractions(value: Json, source: str) -> Json:
+    """Copy a value, with each float as a decimal string."""
     return map_leaves(
         value, lambda leaf, _: write_decimal(leaf) if isinstance(leaf, float) else leaf, source
     )
 
 
 def served_params(payload: Payload | Synopsis) -> JsonObject:
-    """The candidate with its numbers back. A string that was always a string stays one."""
+    """Return the candidate with its numbers back. What was always a string stays one."""
     paths = payload.evidence.verification.get(DECIMAL_PATHS)
     if paths is None:
         return restore_numbers(payload.candidate_policy, payload.policy_schema_version)
@@ -51,7 +52,7 @@ def served_params(payload: Payload | Synopsis) -> JsonObject:
 
 
 def restore_numbers(signed: JsonObject, schema_version: str) -> JsonObject:
-    """With no list of paths, only a schema that holds nothing but numbers can be restored."""
+    """Turn decimal strings into numbers, if the schema holds nothing but numbers."""
     if not schema_version.startswith(_ALL_NUMBERS_SCHEMA):
         return signed
     params: JsonObject = map_leaves(
@@ -69,7 +70,7 @@ def _is_decimal(leaf: Json) -> bool:
 
 
 def names_policy(champion_ref: str | None, params: JsonObject) -> bool:
-    """Older ruflo releases name a policy by its floats, and newer ones by its decimal strings."""
+    """Say whether an ID names a policy: by its floats in an older ruflo, or by its strings."""
     return champion_ref in (content_id(params), content_id(encode_fractions(params, "The policy")))
 
 

@@ -29,13 +29,15 @@ _DELTA_TOLERANCE = 1e-9
 
 
 class Verified(NamedTuple):
+    """A receipt that has passed every check, its signer's key, and its canonical bytes."""
+
     receipt: Receipt | CriteriaReceipt
     signer: str | None
     data: bytes
 
 
 def admit_receipt(data: bytes, source: str) -> Verified:
-    """Everything that a receipt from outside must pass."""
+    """Make every check that a receipt from outside must pass, or raise InvalidReceipt."""
     limits.enforce(len(data), limits.INPUT_BYTES, "bytes for a receipt", source)
     try:
         if is_under_criteria(data):
@@ -64,7 +66,7 @@ def verify_under_criteria(data: bytes, source: str, *, limited: bool, statistics
 def check_identity(
     data: bytes, payload: Payload | Synopsis, signature: Signature | UnsetType
 ) -> str | None:
-    """Steps 1 and 2, on canonical bytes. Returns the signer's key ID, or None if unsigned."""
+    """Do steps 1 and 2 on canonical bytes. Returns the signer's key ID, if there is one."""
     body = bytes(members(data)["payload"])
     if content_id(payload.candidate_policy) != payload.candidate_id:
         raise InvalidReceipt(
@@ -90,7 +92,7 @@ def _check_signature(signature: Signature, payload: bytes) -> str:
 
 
 def check_statistics(payload: Payload) -> None:
-    """Steps 3 and 4."""
+    """Do steps 3 and 4."""
     _check_pairs(payload)
     claimed = payload.statistics
     actual = compute_statistics(
@@ -141,7 +143,7 @@ def _check_pairs(payload: Payload) -> None:
 
 
 def check_historic(data: bytes, *, signed: bool) -> str | None:
-    """Steps 1 and 2 for a receipt of an older ruflo, which holds floats and may fail step 4."""
+    """Do steps 1 and 2 for an older ruflo's receipt, which holds floats and may fail step 4."""
     receipt = msgspec.json.decode(data)
     try:
         signature = msgspec.convert(receipt.get("signature"), Signature) if signed else UNSET

@@ -31,10 +31,13 @@ class Access(NamedTuple):
     group: int = -1
 
     def masked(self, mask: int) -> "Access":
+        """Return this access with only the bits in `mask`."""
         return self._replace(mode=self.mode & mask)
 
 
 class FileInfo(NamedTuple):
+    """What the file system says of a file or a folder."""
+
     size: int
     access: Access
     modified_ms: int
@@ -45,6 +48,7 @@ class Disk:
     """Linux, and other POSIX systems whose fsync reaches the medium."""
 
     def info(self, path: Path) -> FileInfo | None:
+        """Describe what is at a path, following links, or return None."""
         try:
             found = os.stat(path)
         except (FileNotFoundError, NotADirectoryError):
@@ -53,13 +57,15 @@ class Disk:
         return FileInfo(found.st_size, access, found.st_mtime_ns // 1_000_000, found.st_nlink)
 
     def is_link(self, path: Path) -> bool:
+        """Say whether a path is a symbolic link."""
         return os.path.islink(path)
 
     def names(self, folder: Path) -> list[str]:
+        """List a folder's names, sorted."""
         return sorted(os.listdir(folder))
 
     def read(self, path: Path, offset: int, size: int) -> bytes:
-        """Fewer than `size` bytes only at the end of the file."""
+        """Read `size` bytes from `offset`, or fewer at the end of the file."""
         descriptor, data = os.open(path, os.O_RDONLY | _BINARY), b""
         try:
             wanted = min(size, os.fstat(descriptor).st_size - offset)
@@ -71,6 +77,7 @@ class Disk:
         return data
 
     def create(self, path: Path, access: Access) -> int:
+        """Make a file that must not exist, and return its descriptor."""
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | _BINARY, 0o600)
         try:
             self._grant(path, access)
@@ -80,43 +87,52 @@ class Disk:
         return descriptor
 
     def open(self, path: Path) -> int:
-        """Not O_APPEND: settling writes the same bytes at the same offset again."""
+        """Open a file to write at any offset, since recovery writes the same bytes again."""
         return os.open(path, os.O_WRONLY | _BINARY)
 
     def write(self, descriptor: int, offset: int, data: bytes) -> int:
-        """May be short."""
+        """Write at an offset, and return how many bytes went, which may be fewer than all."""
         os.lseek(descriptor, offset, os.SEEK_SET)
         return os.write(descriptor, data)
 
     def truncate(self, descriptor: int, length: int) -> None:
+        """Set a file's length."""
         os.ftruncate(descriptor, length)
 
     def sync(self, descriptor: int) -> None:
+        """Make a file's bytes durable."""
         self._flush(descriptor)
 
     def close(self, descriptor: int) -> None:
+        """Close a descriptor."""
         os.close(descriptor)
 
     def rename(self, source: Path, target: Path) -> None:
+        """Move a file or a folder into place, atomically."""
         os.replace(source, target)
 
     def unlink(self, path: Path) -> None:
+        """Remove a file."""
         os.unlink(path)
 
     def link(self, path: Path, target: str) -> None:
+        """Make a symbolic link at `path`."""
         os.symlink(target, path)
 
     def make_folder(self, path: Path, access: Access | None) -> None:
+        """Make a folder. With no `access`, the umask decides its mode."""
         os.mkdir(path, 0o700 if access else 0o777)
         if access:
             self._grant(path, access)
 
     def remove_folder(self, path: Path) -> None:
+        """Remove a folder with all that is in it."""
         import shutil
 
         shutil.rmtree(path)
 
     def sync_folder(self, path: Path) -> None:
+        """Make a folder's names durable."""
         descriptor = os.open(path, os.O_RDONLY)
         try:
             self._flush(descriptor)
@@ -194,22 +210,26 @@ class WindowsDisk(Disk):
         return found
 
     def read(self, path: Path, offset: int, size: int) -> bytes:
+        """Read, waiting out a writer's rename."""
         return self._when_free(lambda: Disk.read(self, path, offset, size))
 
     def rename(self, source: Path, target: Path) -> None:
+        """Rename over a file that may be read-only, waiting out its readers."""
         with contextlib.suppress(FileNotFoundError):
             os.chmod(target, 0o666)
         self._when_free(lambda: os.replace(source, target))
 
     def unlink(self, path: Path) -> None:
+        """Remove a file that may be read-only, waiting out its readers."""
         os.chmod(path, 0o666)
         self._when_free(lambda: os.unlink(path))
 
     def make_folder(self, path: Path, access: Access | None) -> None:
+        """Make a folder that inherits its access."""
         os.mkdir(path)  # A mode of 0o700 would replace the ACL that the folder should inherit.
 
     def sync_folder(self, path: Path) -> None:
-        """Nothing can be done: the rename is as durable as the file system makes it."""
+        """Do nothing: a rename is as durable as the file system makes it."""
 
     def lock(self, folder: Path, timeout_s: float) -> AbstractContextManager[None]:
         """Lock a file alone. That is safe here, because an open file cannot be deleted."""
@@ -235,4 +255,5 @@ class WindowsDisk(Disk):
 
 
 def system_disk() -> Disk:
+    """Return the Disk for this operating system."""
     return {"darwin": MacDisk, "win32": WindowsDisk}.get(sys.platform, Disk)()

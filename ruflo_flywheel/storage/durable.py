@@ -30,6 +30,7 @@ def reporting(place: Path, *, writing: bool) -> Iterator[None]:
 
 
 def read_chunks(disk: Disk, path: Path, offset: int, end: int) -> Iterator[bytes]:
+    """Read a file from `offset` up to `end`, in chunks that grow."""
     size = _FIRST_CHUNK_BYTES
     while offset < end and (chunk := disk.read(path, offset, min(size, end - offset))):
         yield chunk
@@ -38,12 +39,14 @@ def read_chunks(disk: Disk, path: Path, offset: int, end: int) -> Iterator[bytes
 
 
 def write_at(disk: Disk, path: Path, offset: int, chunks: Iterable[bytes]) -> None:
+    """Write into an existing file, and sync it."""
     with closing(_File(disk, disk.open(path))) as file:
         file.write(offset, chunks)
         disk.sync(file.descriptor)  # Or a power cut could take back what the witness will claim.
 
 
 def cut(disk: Disk, path: Path, length: int) -> None:
+    """Truncate a file, and sync it."""
     with closing(_File(disk, disk.open(path))) as file:
         disk.truncate(file.descriptor, length)
         disk.sync(file.descriptor)  # Or the old tail could return, mixed into the next append.
@@ -58,7 +61,10 @@ def replace_file(
     *,
     durably: bool = True,
 ) -> None:
-    """Readers see the old file or the new one, whole. The caller keeps other writers away."""
+    """Replace a file, so that readers see the old one or the new one, whole.
+
+    The caller keeps other writers away. `check` sees the finished file before it gets its name.
+    """
     with draft(disk, path, chunks, access, durably=durably) as temporary:
         if check:
             check(temporary)
@@ -71,7 +77,7 @@ def replace_file(
 def draft(
     disk: Disk, path: Path, chunks: Iterable[bytes], access: Access, *, durably: bool = True
 ) -> Iterator[Path]:
-    """A finished temporary file beside `path`, which is removed if the caller raises."""
+    """Write a temporary file beside `path`, and remove it if the caller raises."""
     temporary = path.with_name(path.name + ".tmp")
     try:
         descriptor = disk.create(temporary, access)
@@ -91,12 +97,12 @@ def draft(
 
 
 def sync_name(disk: Disk, path: Path) -> None:
-    """Or a power cut could undo the creation, renaming or removal of `path`."""
+    """Sync the folder of `path`, or a power cut could undo its creation, renaming or removal."""
     disk.sync_folder(path.parent)
 
 
 def ensure_folder(disk: Disk, path: Path, access: Access | None = None) -> None:
-    """A folder that exists may be a dead process's, and not yet durable."""
+    """Make a folder, durably. One that exists may be a dead process's, and is synced too."""
     if disk.info(path):
         with suppress(PermissionError):  # We did not make a folder whose parent we cannot open.
             sync_name(disk, path)

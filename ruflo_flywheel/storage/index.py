@@ -45,9 +45,11 @@ class Section:
         self.end = offset + count * shape.row_bytes + self._page_count * _CHECKSUM_BYTES
 
     def rows_from(self, key: bytes) -> Iterator[bytes]:
+        """Read the rows in order, from the first whose key is not below this one."""
         return map(self._row, range(bisect_left(range(self.count), key, key=self._row), self.count))
 
     def all_rows(self) -> bytes:
+        """Read and check every row, joined."""
         data = self._read(self._offset, self.end)
         starts = range(0, self._page_count * self._stride, self._stride)
         return b"".join(self._check(data[s : s + self._stride], self._offset + s) for s in starts)
@@ -105,11 +107,13 @@ def merge_rows(rows: bytes, changes: Mapping[bytes, bytes], shape: Shape) -> byt
 
 
 def split_rows(rows: bytes, shape: Shape) -> dict[bytes, bytes]:
+    """Turn joined rows into values by key."""
     width, size = shape.row_bytes, shape.key_bytes
     return {rows[s : s + size]: rows[s + size : s + width] for s in range(0, len(rows), width)}
 
 
 def paginate(rows: bytes, shape: Shape, salt: int, offset: int) -> bytes:
+    """Cut joined rows into pages, each with its checksum, to be written at `offset`."""
     parts, size = [], shape.page_rows * shape.row_bytes
     for start in range(0, len(rows), size):
         page = rows[start : start + size]

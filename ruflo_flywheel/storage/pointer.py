@@ -35,6 +35,8 @@ PointerStatus = Literal[
 
 
 class Pointer(Strict, frozen=True):
+    """The served policy, as its file holds it."""
+
     # What ruflo reads.
     champion_id: str
     provenance_tier: str
@@ -54,12 +56,15 @@ class Pointer(Strict, frozen=True):
 
     @property
     def served(self) -> ServedPolicyState:
+        """Return the members that the specification names."""
         return ServedPolicyState(
             self.champion_ref, self.serving_epoch, self.materialized_at, self.materialization_hash
         )
 
 
 class PointerFile(NamedTuple):
+    """What is at the pointer's path: any bytes, and the pointer if they are a whole one."""
+
     data: bytes | None
     pointer: Pointer | None  # Only when the hash holds.
 
@@ -68,6 +73,7 @@ _POINTER = msgspec.json.Decoder(Pointer)
 
 
 def pointer_for(state: State, now_ms: int) -> Pointer | None:
+    """Build the pointer for a state, or return None if it has nothing to serve."""
     serving, active = state.serving, state.active
     if serving is None or serving.params is None or active.active_champion_ref is None:
         return None
@@ -90,6 +96,7 @@ def pointer_for(state: State, now_ms: int) -> Pointer | None:
 
 
 def read_pointer(disk: Disk, path: Path) -> PointerFile:
+    """Read the pointer's file, and check its hash."""
     try:
         data = disk.read(path, 0, _MAX_BYTES)
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
@@ -107,6 +114,7 @@ def read_pointer(disk: Disk, path: Path) -> PointerFile:
 
 
 def compare_pointer(found: PointerFile, history: JournalHistory) -> PointerStatus:
+    """Say how a pointer stands to the journal."""
     state, pointer = history.state, found.pointer
     if pointer is None or pointer.lineage_id != state.active.lineage_id:
         if state.params is None:

@@ -17,6 +17,8 @@ from .witness import Witness, read_witness, witness_of
 
 
 class Survey(NamedTuple):
+    """A store as it was found, and the remedies that the recovery table gives for it."""
+
     history: JournalHistory
     witnessed_length: int
     journal_size: int
@@ -26,6 +28,7 @@ class Survey(NamedTuple):
 
     @property
     def state(self) -> State:
+        """Return the state that the journal gives."""
         return self.history.state
 
 
@@ -76,7 +79,7 @@ def survey(journal: Journal, layout: Layout, start: State, *, past_witness: bool
 
 
 def check_newest_head(history: JournalHistory) -> None:
-    """One signature covers the chain up to it, so an edit there is never signed over."""
+    """Check the newest signature, which covers the whole chain up to it."""
     state = history.state
     head = history.transaction_at(state.head_offset).commit
     if head.state != state.active or not signed_by(head, state.ledger_key):
@@ -84,7 +87,7 @@ def check_newest_head(history: JournalHistory) -> None:
 
 
 def check_epoch_head(history: JournalHistory, epoch: int) -> None:
-    """The chain is not followed from the checkpoint back, so an old epoch needs its own check."""
+    """Check an old epoch's signature, since the chain is not followed back to it."""
     state = history.state
     if found := history.epoch(epoch):
         keys = *state.retired_keys, state.ledger_key
@@ -95,6 +98,7 @@ def check_epoch_head(history: JournalHistory, epoch: int) -> None:
 
 
 def check_witnessed(state: State, witness: Witness) -> None:
+    """Raise Malformed unless a state is the one that the witness acknowledged."""
     if state is EMPTY or witness_of(state) != witness:
         raise Malformed("the journal is not the one that was acknowledged", state.length)
 

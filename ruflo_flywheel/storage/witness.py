@@ -18,6 +18,8 @@ _MAX_BYTES = 1024
 
 
 class Witness(Strict, frozen=True, tag_field="record", tag="witness"):
+    """The length of the journal that was acknowledged, and the state there."""
+
     lineage_id: Uuid7
     length: Count
     chain: ContentId
@@ -29,6 +31,7 @@ _WITNESS = msgspec.json.Decoder(Witness)
 
 
 def witness_of(state: State) -> Witness:
+    """Build the witness for a state."""
     active = state.active
     return Witness(
         active.lineage_id, state.length, state.chain, active.serving_epoch, state.evidence.tests
@@ -36,6 +39,7 @@ def witness_of(state: State) -> Witness:
 
 
 def read_witness(disk: Disk, path: Path) -> Witness | None:
+    """Read the witness, or return None if it is missing or damaged."""
     try:
         return decode_line(disk.read(path, 0, _MAX_BYTES), _WITNESS)
     except (FileNotFoundError, Malformed):
@@ -43,4 +47,5 @@ def read_witness(disk: Disk, path: Path) -> Witness | None:
 
 
 def write_witness(disk: Disk, path: Path, state: State, folder_access: Access) -> None:
+    """Replace the witness, durably."""
     replace_file(disk, path, [encode_line(witness_of(state))], folder_access.masked(FILE_BITS))

@@ -18,7 +18,7 @@ _LANES = 10_000  # Resamples stepped together: few enough to stay in the process
 
 
 def resample(deltas: Sequence[float], seed: int, iterations: int, rank: int) -> tuple[int, float]:
-    """How many resampled means are above zero, and the mean of the given rank from the bottom."""
+    """Count the resampled means above zero, and find the one of this rank from the bottom."""
     if not deltas:
         return 0, 0.0
     positive = 0

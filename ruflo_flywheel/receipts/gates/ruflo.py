@@ -18,6 +18,7 @@ _SMALLEST_BASELINE = 1e-12
 
 
 def bootstrap_seed(corpus_hash: str, candidate_id: str, baseline_ref: str, run_id: str) -> bytes:
+    """Derive the bootstrap's seed from what identifies an evaluation."""
     parts = ("ruflo/bootstrap/v1", corpus_hash, candidate_id, baseline_ref, run_id)
     return hashlib.sha256("".join(parts).encode()).digest()
 
@@ -30,7 +31,7 @@ def compute_statistics(
     seed: bytes,
     iterations: int,
 ) -> Statistics:
-    """Works from the written strings, which are all that a verifier will have."""
+    """Compute the lift and the bootstrap from the written strings, as a verifier must."""
     from .bootstrap import resample  # numpy is slow to import, and most commands never need it.
 
     baseline, regression = float(baseline_score), float(anchor_regression)
@@ -59,11 +60,12 @@ def compute_statistics(
 
 
 def decision(statistics: Statistics, gates: Mapping[str, bool]) -> Literal["accepted", "rejected"]:
+    """Accept a candidate if its statistics do, and every gate passed."""
     return "accepted" if statistics.accepted and all(gates.values()) else "rejected"
 
 
 def shortfalls(statistics: Statistics, gates: Mapping[str, bool]) -> list[str]:
-    """Why a receipt was rejected, in words."""
+    """List, in words, why a receipt was rejected."""
     reasons = [f"the gate {name!r} failed" for name, passed in gates.items() if not passed]
     if float(statistics.relative_lift) < MINIMUM_LIFT:
         reasons.append(f"the lift is {statistics.relative_lift}, below {MINIMUM_LIFT}")

@@ -17,34 +17,39 @@ _PI_SQUARED_E30 = 9_869604401_089358618_834490999_876
 
 
 class Tally(NamedTuple):
+    """How many pairs the candidate won and lost, of how many."""
+
     wins: int
     losses: int
     pairs: int
 
 
 def tally(outcomes: Sequence[PairedOutcome]) -> Tally:
+    """Count the wins and the losses. A difference within the margin is neither."""
     gains = [float(o.candidate_score) - float(o.baseline_score) for o in outcomes]
     wins = sum(gain > TIE_MARGIN for gain in gains)
     return Tally(wins, sum(gain < -TIE_MARGIN for gain in gains), len(gains))
 
 
 def passes(wins: int, losses: int, test_index: int) -> bool:
+    """Say whether these wins and losses pass the test with this number."""
     evidence: int = 3 ** (wins + 1) * 10**29
     return evidence >= (_PI_SQUARED_E30 * test_index**2) << (wins + losses)
 
 
 def wins_needed(losses: int, test_index: int) -> int:
+    """Return the fewest wins that pass a test despite these losses."""
     enough = 2 * losses + 4 * test_index.bit_length() + 9
     return bisect_left(range(enough), True, key=lambda wins: passes(wins, losses, test_index))
 
 
 def threshold(test_index: int) -> float:
-    """For display and advice only. Decisions use `passes`."""
+    """Return the e-value that a test must reach, for display. Decisions use `passes`."""
     return math.pi**2 * test_index**2 / 0.3
 
 
 def tasks_needed(counts: Tally, test_index: int) -> int | None:
-    """About how many tasks would pass at this rate of wins and losses; None if none would."""
+    """Estimate how many tasks would pass at this rate, or return None if none would."""
     growth = counts.wins * math.log(1.5) + counts.losses * math.log(0.5)
     if growth <= 0:
         return None
