@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from .evaluation.tasks import read_tasks as read_tasks
     from .flywheel import Flywheel as Flywheel
     from .operations.keygen import make_key_pair as make_key_pair
+    from .operations.policies import list_policies as list_policies
     from .receipts.gates.criteria.model import Allowance as Allowance
     from .receipts.gates.criteria.model import Criteria as Criteria
     from .receipts.gates.criteria.model import Goal as Goal
@@ -71,6 +72,7 @@ if TYPE_CHECKING:
     from .results import MaterializationResult as MaterializationResult
     from .results import OrderResult as OrderResult
     from .results import Outcome as Outcome
+    from .results import PolicySummary as PolicySummary
     from .results import PromotionResult as PromotionResult
     from .results import ReceiptSummary as ReceiptSummary
     from .results import ReceiptView as ReceiptView
@@ -128,6 +130,7 @@ _HOMES = {
     "PairedOutcome": "receipts.model",
     "PairedScore": "evaluation.scores",
     "Payload": "receipts.model",
+    "PolicySummary": "results",
     "PromotionResult": "results",
     "Receipt": "receipts.model",
     "ReceiptState": "core.state",
@@ -155,6 +158,7 @@ _HOMES = {
     "TermVerification": "receipts.model",
     "Trust": "core.state",
     "audit_journal": "audit.verdict",
+    "list_policies": "operations.policies",
     "make_key_pair": "operations.keygen",
     "read_policy": "evaluation.policy_files",
     "read_scores": "evaluation.scores",

@@ -65,13 +65,19 @@ class Flywheel:
         ledger_key: KeySource | None,
         lock_timeout_s: float,
         host: Host,
+        name: str | None = None,
     ) -> None:
-        self._project = Project(project_root, ledger_key, lock_timeout_s, host)
+        self._project = Project(project_root, ledger_key, lock_timeout_s, host, name)
 
     @property
     def project_root(self) -> Path:
         """Return the project's folder, as an absolute path."""
         return self._project.layout.root
+
+    @property
+    def name(self) -> str | None:
+        """Return the policy's name, or None for the project's unnamed policy."""
+        return self._project.layout.name
 
     # Getting a store.
 
@@ -80,16 +86,18 @@ class Flywheel:
         cls,
         project_root: FilePath,
         *,
+        name: str | None = None,
         ledger_key: KeySource | None = None,
         lock_timeout_s: float = limits.LOCK_TIMEOUT_S,
         host: Host = SYSTEM,
     ) -> Self:
         """Open the store in `project_root`, or raise BadInput. There is nothing to close.
 
-        `ledger_key` is a path or the key's text. It is needed only if the key is neither in the
-        user's config folder nor in RUFLO_FLYWHEEL_LEDGER_KEY.
+        `name` chooses among a project's policies. `ledger_key` is a path or the key's text. It is
+        needed only if the key is neither in the user's config folder nor in
+        RUFLO_FLYWHEEL_LEDGER_KEY.
         """
-        flywheel = cls(project_root, ledger_key, lock_timeout_s, host)
+        flywheel = cls(project_root, ledger_key, lock_timeout_s, host, name)
         flywheel._project.require_store()
         return flywheel
 
@@ -98,6 +106,7 @@ class Flywheel:
         cls,
         project_root: FilePath,
         *,
+        name: str | None = None,
         policy: Mapping[str, Json] | None = None,
         trust: Iterable[KeySource] = (),
         criteria: CriteriaSource | None = None,
@@ -115,7 +124,7 @@ class Flywheel:
         champion, gate, schema and envelope is not given. `criteria` is a file or a mapping, and
         without it the store has ruflo's rule. Raises BadInput if there is a store.
         """
-        flywheel = cls(project_root, ledger_key, lock_timeout_s, host)
+        flywheel = cls(project_root, ledger_key, lock_timeout_s, host, name)
         settings = checked_settings(gate_version, policy_schema_version, safety_envelope_ref)
         create.create(flywheel._project, policy, champion_ref, settings, trust, criteria)
         return flywheel

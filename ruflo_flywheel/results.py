@@ -154,6 +154,17 @@ class Status(Strict, frozen=True):
     criteria: Criteria | None = None
 
 
+class PolicySummary(Strict, frozen=True):
+    """One of a project's policies. A store that cannot be read has only `code` and `reason`."""
+
+    name: str | None  # None for the unnamed policy.
+    state: ActivePolicyState | None = None
+    pointer: PointerStatus | None = None
+    pending_receipts: int | None = None
+    code: str | None = None
+    reason: str | None = None
+
+
 class History(Strict, frozen=True):
     """ruflo's ledger, oldest commit first."""
 

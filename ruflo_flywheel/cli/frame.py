@@ -2,6 +2,7 @@
 
 import functools
 import glob
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -12,14 +13,17 @@ import click
 from .. import limits
 from ..common.text import visible
 from ..core.terms import Term
+from ..errors import FlywheelError
 from ..flywheel import Flywheel
 from ..results import Outcome
 from ..storage.durable import reporting
 from ..storage.host import SYSTEM
-from ..storage.layout import find_project
+from ..storage.layout import checked_name, find_project
 from .output import print_json, say, table
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+_FOR_RUFLO = {"import-ruflo", "adopt-ruflo", "exec"}  # These act only on the unnamed policy.
 
 
 class _Path(click.Path):
@@ -48,6 +52,7 @@ class Call(NamedTuple):
     as_json: bool
     ledger_key: str | None
     lock_timeout: float
+    name: str | None
 
     @property
     def here(self) -> str:
@@ -60,8 +65,8 @@ class Call(NamedTuple):
 
     def open(self) -> Flywheel:
         with reporting(Path(), writing=False):
-            root = self.project_root or find_project(Path.cwd(), SYSTEM.disk)
-        return Flywheel.open(root, **self.handle_options)
+            root = self.project_root or find_project(Path.cwd(), SYSTEM.disk, self.name)
+        return Flywheel.open(root, name=self.name, **self.handle_options)
 
     @property
     def can_ask(self) -> bool:
@@ -82,18 +87,17 @@ def command(
     name: str, example: str, *, writes: bool = False, **settings: Any
 ) -> Callable[[Callable[..., Reply]], click.Command]:
     """Make a click command of a function that takes a Call and returns a Reply."""
+    for_ruflo = name in _FOR_RUFLO
 
     def decorate(function: Callable[..., Reply]) -> click.Command:
         @functools.wraps(function)
         def callback(**given: Any) -> int:
             call = Call(*(given.pop(field) for field in Call._fields))
-            reply = function(call, **given)
-            if call.as_json:
-                print_json(reply.value)
-            else:
-                for line in reply.lines:
-                    say(line)
-            return reply.exit_code
+            if call.name is not None:
+                checked_name(call.name)
+                if for_ruflo:
+                    raise click.UsageError("ruflo has only the unnamed policy. Leave out --name.")
+            return _answer(call, lambda: function(call, **given))
 
         epilog = f"\b\nExample:\n  ruflo-flywheel {example}"
         made: click.Command = click.command(name, epilog=epilog, **settings)(callback)
@@ -103,6 +107,12 @@ def command(
                 type=PLACE,
                 metavar="DIR",
                 help="The project. By default, this folder or, to open a store, the nearest above.",
+            ),
+            click.Option(
+                ["--name"],
+                metavar="NAME",
+                hidden=for_ruflo,
+                help="The policy, in a project that has several.",
             ),
             click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON value."),
             click.Option(
@@ -124,6 +134,35 @@ def command(
         return made
 
     return decorate
+
+
+def _answer(call: Call, run: Callable[[], Reply]) -> int:
+    """Run a command, print its reply, and return its exit code."""
+    reminder = f"Give --name {call.name} with each of these commands."
+    try:
+        reply = run()
+    except FlywheelError as error:
+        if _advises_without_name(call, error.reason) and error.code != "no_store":
+            error.reason += f" {reminder}"
+        raise
+    if call.as_json:
+        print_json(reply.value)
+        return reply.exit_code
+    needs_reminder = False
+    for line in reply.lines:
+        say(line)
+        needs_reminder |= _advises_without_name(call, line)
+    if needs_reminder:
+        say(reminder, file=sys.stderr)
+    return reply.exit_code
+
+
+def _advises_without_name(call: Call, text: str) -> bool:
+    """Say whether a text names a command that, typed as it stands, would act on another store."""
+    if call.name is None:
+        return False
+    commands = re.findall(r"(?:`|: )ruflo-flywheel [^`]*", text)
+    return any(f"--name {call.name}" not in advised for advised in commands)
 
 
 def options(*decorators: Decorator) -> Decorator:

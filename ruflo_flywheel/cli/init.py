@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import click
@@ -12,7 +11,7 @@ from ..evaluation.criteria_files import criteria_for_goals
 from ..evaluation.policy_files import read_policy
 from ..flywheel import Flywheel
 from ..operations.keygen import make_key_pair
-from ..storage.layout import STORE_FOLDER
+from ..storage.layout import Layout
 from . import frame
 from .frame import PLACE, Call, Reply, command, file_option
 
@@ -37,15 +36,16 @@ def init(call: Call, policy: str | None, goals: tuple[str, ...], **given: Any) -
         given["criteria"] = criteria_for_goals(goals)
     first = read_policy(policy) if policy else None
     return describe_new_store(
-        Flywheel.create(call.here, policy=first, **given, **call.handle_options)
+        Flywheel.create(call.here, name=call.name, policy=first, **given, **call.handle_options)
     )
 
 
 def describe_new_store(flywheel: Flywheel) -> Reply:
     status, keys = flywheel.status(), flywheel.keys()
     served = f"serves {short(status.served.champion_ref)}" if status.served else "serves nothing"
+    called = f"store named {flywheel.name}" if flywheel.name else "store"
     lines = [
-        f"The store in {flywheel.project_root} {served} at epoch {status.state.serving_epoch}.",
+        f"The {called} in {flywheel.project_root} {served} at epoch {status.state.serving_epoch}.",
         f"Its ledger key is {keys.ledger_key_file or 'the one that you gave'}. "
         "Back it up: every promotion needs it.",
     ]
@@ -53,7 +53,7 @@ def describe_new_store(flywheel: Flywheel) -> Reply:
         lines.append("With no first policy, there will be no epoch 0 to roll back to.")
     if not status.fenced:
         lines.append("ruflo's own store could not be fenced. `ruflo-flywheel recover` tries again.")
-    lines += _about_the_surroundings(flywheel.project_root.resolve())
+    lines += _about_the_surroundings(Layout(flywheel.project_root.resolve(), flywheel.name))
     value = {
         "success": True,
         "state": status.state,
@@ -66,14 +66,15 @@ def describe_new_store(flywheel: Flywheel) -> Reply:
     return Reply(value, lines)
 
 
-def _about_the_surroundings(root: Path) -> Iterator[str]:
+def _about_the_surroundings(layout: Layout) -> Iterator[str]:
     """Warn of what lies around a new store: another store, or a git repository."""
-    if outer := next((f for f in root.parents if os.path.isdir(f / STORE_FOLDER)), None):
+    root = layout.root
+    if outer := next((f for f in root.parents if os.path.isdir(layout.at(f).folder)), None):
         yield f"Note: {outer} has a store too. Commands run in or below {root} use this new one."
     if any(os.path.exists(folder / ".git") for folder in (root, *root.parents)):
         yield (
             "git ignores the store, so `git clean -x` and `git stash --all` would remove it. "
-            "Keep a copy outside the repository with `ruflo-flywheel backup DIR`."
+            f"Keep a copy outside the repository with `{layout.command('backup DIR')}`."
         )
 
 

@@ -23,6 +23,7 @@ _GROUPS = {
     "promote": ("register", "promote"),
     "recover": ("materialize", "recover"),
     "status": ("status",),
+    "policies": ("list",),
     "history": ("history", "receipts"),
     "show": ("show", "diff"),
     "journal": ("journal", "replay"),

@@ -142,9 +142,10 @@ def _offer_promotion(
         if preview.success and not preview.idempotent:
             _require_ledger_key(flywheel)
         outlook = f"Its champion is {preview.champion_ref}." if preview.success else ""
+        of_policy = f" of the policy {flywheel.name}" if flywheel.name else ""
         return Elicit(
-            f"Promote the receipt {preview.receipt_id or receipt_id} in {flywheel.project_root}? "
-            + (outlook or f"It will be refused ({preview.code})."),
+            f"Promote the receipt {preview.receipt_id or receipt_id}{of_policy} in "
+            f"{flywheel.project_root}? " + (outlook or f"It will be refused ({preview.code})."),
             Consent,
         )
 

@@ -28,7 +28,7 @@ def back_up(project: Project, folder: FilePath) -> OrderResult:
     result = copy.write(lambda writer: order_done(writer, message, changed=True))
     if result.materialized:
         with reporting(target.root, writing=True):
-            ignore_serving_files(project.host.disk, target.pointer.parent)
+            ignore_serving_files(project.host.disk, target)
     return result
 
 

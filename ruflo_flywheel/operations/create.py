@@ -46,7 +46,8 @@ def create(
             raise BadInput("invalid_argument", reason)
     with reporting(layout.root, writing=True):
         require_no_store(layout, host)
-        require_no_ruflo_store(host.disk, layout.root)
+        if layout.name is None:
+            require_no_ruflo_store(host.disk, layout.root)
         _require_a_free_pointer(project)
         key, _ = project.keyring.provide(project.keyring.named)
         genesis = Genesis(
@@ -72,15 +73,16 @@ def _require_a_free_pointer(project: Project) -> None:
             "pointer_exists",
             f"{path} serves epoch {pointer.serving_epoch} of a store that is not here, and a new "
             "store would replace it. To bring that store back, run "
-            "`ruflo-flywheel backup . --project-root BACKUP`. To start afresh, move the file away; "
-            "give it as --policy to keep its policy.",
+            f"`{project.layout.command('backup . --project-root BACKUP')}`. To start afresh, move "
+            "the file away; give it as --policy to keep its policy.",
         )
 
 
 def start_serving(project: Project) -> None:
     """Fence ruflo's own store, keep git away from what is served, and write the first pointer."""
-    raise_fence(project.host, project.layout)
+    if project.layout.name is None:
+        raise_fence(project.host, project.layout)
     with reporting(project.layout.pointer.parent, writing=True):
-        ignore_serving_files(project.host.disk, project.layout.pointer.parent)
+        ignore_serving_files(project.host.disk, project.layout)
     if trouble := project.store.write(lambda writer: try_to_serve(writer, promised=True)):
         raise StorageFailed("not_served", f"The store was made.{trouble}")

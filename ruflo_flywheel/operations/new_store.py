@@ -17,7 +17,7 @@ from ..storage.disk import Access
 from ..storage.durable import ensure_folder, new_folder, replace_file
 from ..storage.host import Host
 from ..storage.journal import Journal
-from ..storage.layout import FILE_BITS, FOLDER_BITS, Layout
+from ..storage.layout import FILE_BITS, FOLDER_BITS, Layout, is_store_folder
 from ..storage.witness import write_witness
 
 
@@ -78,8 +78,10 @@ def require_no_store(layout: Layout, host: Host) -> None:
 def require_elsewhere(source: Layout, target: Layout) -> None:
     # Path.resolve would raise RuntimeError at a loop of links.
     ours, theirs = (Path(os.path.realpath(layout.root)) for layout in (source, target))
-    if theirs == ours or theirs.is_relative_to(os.path.realpath(source.folder)):
-        raise BadInput("invalid_argument", f"{target.root} is this project. Choose another folder.")
+    is_in_ours = theirs.is_relative_to(os.path.realpath(source.folder))
+    if theirs == ours or is_in_ours or any(map(is_store_folder, theirs.parts)):
+        reason = f"{target.root} is this project, or inside a store. Choose another folder."
+        raise BadInput("invalid_argument", reason)
 
 
 def _unwritten(offset: int) -> Transaction:

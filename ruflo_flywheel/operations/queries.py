@@ -42,7 +42,8 @@ class _Decided(msgspec.Struct):
 def status(project: Project, survey: Survey) -> Status:
     """Describe what is committed, served and pending."""
     state = survey.state
-    fenced = is_fenced(project.host.disk, project.layout.root)
+    # ruflo knows only the unnamed policy, so it cannot keep a second history of any other.
+    fenced = project.layout.name is not None or is_fenced(project.host.disk, project.layout.root)
     unacknowledged = survey.journal_size - state.length
     settled = survey.pointer_status in ("current", "unused") and not unacknowledged
     return Status(
@@ -57,7 +58,7 @@ def status(project: Project, survey: Survey) -> Status:
         evidence=_evidence_budget(state),
         transaction_count=state.transaction_count,
         commit_count=state.commit_count,
-        next_command=None if settled and fenced else "ruflo-flywheel recover",
+        next_command=None if settled and fenced else project.layout.command("recover"),
         criteria=state.criteria,
     )
 

@@ -41,9 +41,9 @@ def recover(project: Project) -> RecoveryResult:
         discarded_bytes = survey.journal_size - survey.state.length
         result = asdict(_serve(writer))
         result["idempotent"] &= not (finished_bytes or discarded_bytes)
-        fenced = raise_fence(project.host, project.layout)
+        fenced = project.layout.name is not None or raise_fence(project.host, project.layout)
         if result["success"]:
-            ignore_serving_files(project.host.disk, project.layout.pointer.parent)
+            ignore_serving_files(project.host.disk, project.layout)
         return RecoveryResult(
             **result,
             state=writer.state.active,

@@ -83,7 +83,9 @@ def repair(
     store, folder = project.store, project.layout.folder
     with reporting(folder, writing=True), project.host.disk.lock(folder, store.lock_timeout_s):
         repairer = Repairer(store, project.keyring, pinned or None)
-        changed, message, loss = repairer.repair(Layout(backup) if backup else None, acceptance)
+        changed, message, loss = repairer.repair(
+            project.layout.at(backup) if backup else None, acceptance
+        )
     result = store.write(lambda writer: order_done(writer, message, changed=changed), whole=True)
     return replace(result, loss=loss)
 

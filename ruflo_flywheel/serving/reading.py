@@ -76,7 +76,7 @@ def _read_whole_pointer(disk: Disk, layout: Layout) -> Pointer:
         raise BadInput(
             "nothing_served",
             f"{layout.pointer} does not exist, so no policy is served. Check the project root and "
-            "the policy's name. `ruflo-flywheel list` says what should be served.",
+            f"the policy's name. `{layout.command('status')}` says whether one should be.",
         )
     if (
         pointer is None

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from .disk import Access, Disk
 from .durable import replace_file, sync_name
+from .layout import Layout
 
 GITIGNORE = ".gitignore"
 # A checkout or a stash must never change what is served, or lift the fence.
@@ -80,11 +81,19 @@ def ignore_key(disk: Disk, path: Path) -> None:
             raise
 
 
-def ignore_serving_files(disk: Disk, folder: Path) -> None:
+def serving_files(layout: Layout) -> tuple[str, ...]:
+    """List what git must ignore in the pointer's folder. Only the unnamed store has a fence."""
+    if layout.name is None:
+        return SERVING_FILES
+    paths = layout.pointer, layout.proof
+    return tuple(path.name + ending for path in paths for ending in ("", ".tmp"))
+
+
+def ignore_serving_files(disk: Disk, layout: Layout) -> None:
     """Ignore the pointer, its proof and the fence, in the pointer's folder."""
     # Serving matters more, and it reports a folder that cannot be written.
     with suppress(PermissionError, FileNotFoundError, NotADirectoryError):
-        ignore(disk, folder, SERVING_FILES, hidden=True)
+        ignore(disk, layout.pointer.parent, serving_files(layout), hidden=True)
 
 
 def _pattern(name: str) -> bytes:

@@ -10,14 +10,14 @@ from ..redaction import begins_with_private_key
 from .durable import reporting
 from .host import SYSTEM
 from .keyring import MAX_KEY_BYTES
-from .layout import STORE_FOLDER
+from .layout import is_store_folder
 
 
 def check_output(path: Path, guarded: Iterable[Path] = ()) -> None:
     """Raise BadInput unless writing `path` would spare every key, store and `guarded` path."""
     target = Path(os.path.realpath(path))
     places = [Path(os.path.realpath(place)) for place in guarded]
-    if STORE_FOLDER in target.parts or any(map(target.is_relative_to, places)):
+    if any(map(is_store_folder, target.parts)) or any(map(target.is_relative_to, places)):
         raise BadInput("invalid_argument", f"{path} is part of the store. Name another file.")
     if not os.path.isdir(target.parent) or (os.path.lexists(target) and not os.path.isfile(target)):
         raise BadInput("invalid_argument", f"{path} must be a file in a folder that exists.")

@@ -1,0 +1,41 @@
+"""The command `list`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..common.text import short
+from ..operations.policies import list_policies
+from ..results import PolicySummary
+from ..storage.durable import reporting
+from ..storage.host import SYSTEM
+from ..storage.layout import find_any_project
+from .frame import Call, Reply, command
+from .output import table
+
+_UNNAMED = "(unnamed)"
+
+
+@command("list", "list")
+def list_stores(call: Call) -> Reply:
+    """List the project's policies. Each is a store of its own, which --name chooses."""
+    with reporting(Path(), writing=False):
+        root = call.project_root or find_any_project(Path.cwd(), SYSTEM.disk)
+    found = [policy for policy in list_policies(root) if call.name in (None, policy.name)]
+    if not found:
+        call.open()  # Its refusal says what is missing, and how to make it.
+    return Reply(found, _lines(found), 3 if any(policy.code for policy in found) else 0)
+
+
+def _lines(policies: list[PolicySummary]) -> Iterator[str]:
+    yield from table([("NAME", "EPOCH", "CHAMPION", "POINTER", "PENDING"), *map(_row, policies)])
+    for policy in policies:
+        if policy.code:
+            yield f"{policy.name or _UNNAMED} cannot be read ({policy.code}): {policy.reason}"
+
+
+def _row(policy: PolicySummary) -> tuple[object, ...]:
+    name, state = policy.name or _UNNAMED, policy.state
+    if state is None:
+        return name, "?", "?", "?", "?"
+    champion = short(state.active_champion_ref)
+    return name, state.serving_epoch, champion, policy.pointer, policy.pending_receipts
