@@ -29,6 +29,7 @@ ONLY_READ = {
     "Flywheel.task_scores",
     "audit_journal",
     "read_policy",
+    "list_policies",
     "read_scores",
     "read_served_policy",
     "read_tasks",
