@@ -82,6 +82,11 @@ if TYPE_CHECKING:
     from .results import ScorerCalls as ScorerCalls
     from .results import ServedPolicy as ServedPolicy
     from .results import Status as Status
+    from .review.model import Review as Review
+    from .review.model import ReviewedMetric as ReviewedMetric
+    from .review.model import ReviewedReceipt as ReviewedReceipt
+    from .review.model import TaskDifference as TaskDifference
+    from .review.model import TaskDifferences as TaskDifferences
     from .serving.reading import read_served_policy as read_served_policy
     from .serving.reading import wait_for_epoch as wait_for_epoch
 
@@ -140,6 +145,9 @@ _HOMES = {
     "Registration": "results",
     "Replay": "results",
     "ResourceEvidence": "receipts.model",
+    "Review": "review.model",
+    "ReviewedMetric": "review.model",
+    "ReviewedReceipt": "review.model",
     "ScoreTable": "evaluation.layout",
     "ScorerCalls": "results",
     "ScorerFailed": "errors",
@@ -153,6 +161,8 @@ _HOMES = {
     "StorageFailed": "errors",
     "StoreBusy": "errors",
     "StoreDamaged": "errors",
+    "TaskDifference": "review.model",
+    "TaskDifferences": "review.model",
     "TaskScores": "receipts.measurements",
     "Term": "core.terms",
     "TermVerification": "receipts.model",

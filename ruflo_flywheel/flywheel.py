@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from .audit.report import AuditReport
     from .audit.verdict import AuditOptions
     from .evaluation.evaluate import EvaluationInput
+    from .review.model import Review
 
 
 @checks_methods
@@ -238,6 +239,24 @@ class Flywheel:
         """Explain an epoch, given by its number, or a receipt, by its ID, term by term."""
         store, now_ms = self._project.store, self._project.host.clock()
         return store.read(lambda survey: explain.explain(survey.history, reference, now_ms))
+
+    def review(
+        self,
+        reference: int | str,
+        *,
+        public_keys: Iterable[KeySource] = (),
+        html: FilePath | None = None,
+    ) -> "Review":
+        """Gather what a reviewer needs to know of an epoch or a receipt, given as `show` takes it.
+
+        `public_keys` are trusted as a promotion would trust them. `html` is a file for its page.
+        """
+        from .operations.review import review, write_review
+
+        reviewed = review(self._project, reference, Allowances(read_public_keys(public_keys)))
+        if html is not None:
+            write_review(self._project, reviewed, Path(html))
+        return reviewed
 
     def task_scores(self, reference: int | str) -> list[TaskScores]:
         """List how both policies did on each task of a receipt, given as `show` takes it."""

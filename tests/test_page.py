@@ -4,12 +4,12 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 from faultsuite.world import JOURNAL, ORDER
-from ruflo_flywheel.audit.chart import chart
+from ruflo_flywheel.audit.chart import Epochs, Reading, gain_chart
 
 HOSTILE = '</td><script>alert(1)</script><img src=//x onerror="y">\x1b[2J\x9b\u202e\r\nz'
 OURS = (
     "html meta title style header p h1 h2 table tr th td ul li div code time span br small "
-    "figure figcaption svg path text circle details summary"
+    "figure figcaption svg path text circle details summary thead dl dt dd b q line rect"
 )
 
 
@@ -40,7 +40,7 @@ def test_markup_stays_text_on_the_page(project, cli):
     hostile_history(project)
     assert cli("audit", "--html", "page.html").code == 0
     page = Page("page.html")
-    assert set(page.tags) <= set(OURS.split()) and page.tags.count("svg") == 2
+    assert set(page.tags) <= set(OURS.split()) and page.tags.count("figure") == 3
     assert not {"src", "href", "onerror", "style"} & page.attributes
     assert page.text.count("<script>alert(1)</script>") >= 6
     assert not {"\x1b", "\x9b", "\u202e"} & set(page.text)
@@ -82,6 +82,6 @@ def test_the_page_never_replaces_a_file_of_the_store(project, cli):
 
 
 def test_a_chart_of_ten_thousand_promotions_is_a_few_elements():
-    points = [(n, n % 7 / 10) for n in range(1, 10_000)] + [(10_000, 1e12)]
-    drawn = chart("Lift", points, [5], 10_000, ".1%")
-    assert drawn.count("<") < 100 and "1 beyond the scale" in drawn
+    lifts = [Reading(n, n % 7 / 10, 0) for n in range(1, 10_000)] + [Reading(10_000, 1e12, 0)]
+    drawn = gain_chart("Lift", lifts, Epochs(10_000, [5]), percent=True)
+    assert drawn.crowd and not drawn.dots and "1 beyond the scale" in drawn.title

@@ -24,6 +24,7 @@ ONLY_READ = {
     "Flywheel.open",
     "Flywheel.receipts",
     "Flywheel.replay",
+    "Flywheel.review",
     "Flywheel.show",
     "Flywheel.status",
     "Flywheel.task_scores",

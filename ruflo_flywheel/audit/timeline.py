@@ -1,35 +1,54 @@
 """The little that the audit's page needs to remember of each transaction."""
 
+import math
 from collections import Counter
 from contextlib import suppress
-from itertools import islice
+from statistics import fmean
 from typing import NamedTuple
 
+import msgspec
+
+from ..common.exact import as_served
+from ..common.values import JsonObject
 from ..core import requests as r
-from ..core.history import JournalHistory, synopsis_of
+from ..core.history import Copy, JournalHistory, criteria_payload_of, synopsis_of
 from ..core.records import Malformed, Transaction
 from ..core.state import State
 from ..core.steps import RaiseEpoch, RecordCommit
-from .diff import changes, describe
+from ..receipts.measurements import SCORE
+from .diff import changes
+from .excerpt import Excerpt, excerpt
 
-_MOST_CHANGES = 12
-_LONGEST_LINE = 300
+_MOST_LINES = 12
+_MOST_BYTES = 1_000
+
+
+class Means(NamedTuple):
+    """Both policies' means of one metric, in one evaluation."""
+
+    baseline: float
+    candidate: float
 
 
 class Epoch(NamedTuple):
+    """How an epoch began. Only ruflo's rule gives a `lift` and a `ci_low`."""
+
     number: int
     kind: str
     at: int
     champion_ref: str
     actor: str
     reason: str
-    signer: str
-    lift: float | None
-    ci_low: float | None
-    changes: list[str]
+    change: Excerpt
+    signer: str = ""
+    means: dict[str, Means] = {}
+    lift: float | None = None
+    ci_low: float | None = None
 
 
 class OrderGiven(NamedTuple):
+    """An operator's order, and the key or receipt that it was about."""
+
     transaction: int
     kind: str
     at: int
@@ -39,6 +58,8 @@ class OrderGiven(NamedTuple):
 
 
 class Timeline:
+    """The epochs, orders and signers of a journal, gathered as an audit reads it."""
+
     def __init__(self) -> None:
         self.epochs: list[Epoch] = []
         self.orders: list[OrderGiven] = []
@@ -46,6 +67,7 @@ class Timeline:
         self.last: State | None = None
 
     def observe(self, before: JournalHistory, transaction: Transaction, after: State) -> None:
+        """Take note of the next transaction."""
         intent, request = transaction.intent, transaction.intent.request
         self.last = after
         if isinstance(request, r.Order):
@@ -61,26 +83,50 @@ class Timeline:
         self, before: JournalHistory, transaction: Transaction, raised: RaiseEpoch, after: State
     ) -> Epoch:
         request, recorded = transaction.intent.request, transaction.step(RecordCommit)
-        signer, lift, ci_low = "", None, None
-        for copy in before.copies(recorded.commit.receipt_id)[:1] if recorded else ():
-            signer = (request.signer if isinstance(request, r.Promote) else copy.signer) or ""
-            self.signers[signer] += 1
-            with suppress(Malformed):  # The audit has a finding for it.
-                statistics = synopsis_of(copy).statistics
-                lift, ci_low = float(statistics.relative_lift), float(statistics.ci_low)
-        found = islice(changes(before.state.params or {}, raised.params or {}), _MOST_CHANGES + 1)
-        lines = [line for change in found for line in describe(change)]
-        if len(lines) > _MOST_CHANGES:
-            lines[_MOST_CHANGES:] = ["... and more: see `ruflo-flywheel diff`"]
-        return Epoch(
+        found = changes(_policy(before.state), _policy(after))
+        epoch = Epoch(
             number=raised.serving_epoch,
             kind=request.kind,
             at=recorded.commit.promoted_at if recorded else transaction.intent.at,
             champion_ref=after.active.active_champion_ref or "",
             actor=request.actor if isinstance(request, r.Order | r.Attempt) else "",
             reason=request.reason if isinstance(request, r.Order) else "",
-            signer=signer,
-            lift=lift,
-            ci_low=ci_low,
-            changes=[line[:_LONGEST_LINE] for line in lines],
+            change=excerpt(found, _MOST_LINES, _MOST_BYTES),
         )
+        copies = before.copies(recorded.commit.receipt_id) if recorded else []
+        if not copies:
+            return epoch
+        signer = (request.signer if isinstance(request, r.Promote) else copies[0].signer) or ""
+        self.signers[signer] += 1
+        epoch = epoch._replace(signer=signer)
+        with suppress(Malformed, ValueError, KeyError):  # The audit has a finding for it.
+            epoch = _with_evidence(epoch, copies[0])
+        return epoch
+
+
+class _RufloMeans(msgspec.Struct, rename="camel"):
+    baseline_score: float
+    candidate_score: float
+
+
+class _RufloReceipt(msgspec.Struct):
+    payload: _RufloMeans
+
+
+def _with_evidence(epoch: Epoch, copy: Copy) -> Epoch:
+    if judged := criteria_payload_of(copy):
+        old, new = judged.scores.baseline, judged.scores.candidate
+        metrics = judged.criteria.needs.metrics
+        return epoch._replace(means={m: Means(fmean(old[m]), fmean(new[m])) for m in metrics})
+    statistics = synopsis_of(copy).statistics
+    lift, ci_low = float(statistics.relative_lift), float(statistics.ci_low)
+    scores = msgspec.json.decode(copy.receipt, type=_RufloReceipt, strict=False).payload
+    means = Means(scores.baseline_score, scores.candidate_score)
+    if not all(map(math.isfinite, (lift, ci_low, *means))):
+        return epoch
+    return epoch._replace(means={SCORE: means}, lift=lift, ci_low=ci_low)
+
+
+def _policy(state: State) -> JsonObject:
+    serving = state.serving
+    return as_served(serving.params, serving.rules_version) if serving and serving.params else {}

@@ -18,7 +18,7 @@ from ..core.state import State
 from ..errors import BadInput, StoreDamaged
 from ..inputs.files import FilePath, name_of, read_text
 from ..inputs.keys import KeySource, read_public_keys
-from ..storage.disk import Access, Disk
+from ..storage.disk import Disk
 from ..storage.durable import reporting
 from ..storage.host import SYSTEM
 from ..storage.journal import Journal
@@ -96,12 +96,10 @@ class _Audit:
             pointer = self._check_store(layout, witness, pointer_file, size)
         report = self._report(witness, pointer)
         if timeline and options.html is not None:
-            from .page import write_page
+            from .page import audit_page
+            from .rendering import write_page
 
-            # The page shows policies, so it is no more readable than the journal.
-            journal = disk.info(self._journal.path)
-            access = Access(0o600 | (journal.access.mode & 0o044 if journal else 0))
-            write_page(Path(options.html), report, timeline, access)
+            write_page(Path(options.html), audit_page(report, timeline), self._journal.path)
         return report
 
     def _observe(self, transaction: Transaction, after: State) -> None:

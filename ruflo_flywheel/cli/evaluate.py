@@ -17,9 +17,10 @@ from ..operations.receipt_files import (
 from ..receipts.gates.criteria.receipt import CriteriaPayload
 from ..receipts.model import Payload
 from ..results import EvaluationReceipt
+from ..review.evidence import describe_test, reviewed_metrics
+from ..review.text import metrics_table
 from . import frame
 from .frame import Call, Reply, command, file_option
-from .metrics import describe_test, metrics_table
 from .output import progress_bar, table
 from .score_options import read_task_file, score_options, score_table, take_layout
 from .scorer_options import advice_when_stopped, calls_row, scorer_options
@@ -114,7 +115,7 @@ def _evaluation(result: EvaluationReceipt, more_rows: list[tuple[str, str]]) -> 
     if isinstance(payload, CriteriaPayload):
         assert result.report is not None
         yield from table([*rows, ("Test", describe_test(result.report)), *more_rows])
-        yield from metrics_table(result.report)
+        yield from metrics_table(list(reviewed_metrics(result.report)))
     else:
         yield from table([*rows, *_ruflos_statistics(payload), *more_rows])
     if payload.candidate_id == payload.baseline_ref:

@@ -2,12 +2,13 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
 import msgspec
 
+from ..common.text import table as table
 from ..common.text import visible
 
 
@@ -30,14 +31,6 @@ def print_json(value: object) -> None:
         _write(opening + json.dumps(msgspec.to_builtins(item)), sys.stdout)
         opening = ",\n"
     _write("[]\n" if opening == "[\n" else "\n]\n", sys.stdout)
-
-
-def table(rows: Iterable[Sequence[object]]) -> Iterator[str]:
-    """Lay rows out in columns."""
-    cells = [[visible(str(cell)) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        yield "  ".join(c.ljust(min(w, 40)) for c, w in zip(row, widths, strict=True)).rstrip()
 
 
 @contextmanager

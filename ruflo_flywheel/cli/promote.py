@@ -1,6 +1,7 @@
 """The commands `register` and `promote`."""
 
-from typing import Any
+import sys
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,6 +11,9 @@ from ..inputs.keys import read_public_keys
 from . import frame
 from .frame import FILE, Call, Reply, command, file_option, outcome
 from .output import say, table
+
+if TYPE_CHECKING:
+    from ..review.model import Review
 
 
 @command("register", "register receipt.json", writes=True)
@@ -47,14 +51,23 @@ def register(call: Call, files: tuple[str, ...]) -> Reply:
 def promote(call: Call, receipt_id: str, confirm: bool, dry_run: bool, **given: Any) -> Reply:
     """Make a receipt's candidate the champion, and serve it. Repeating this is safe."""
     given["public_keys"] = read_public_keys(given["public_keys"])  # A pipe can be read only once.
-    attempt = call.open().promote_flywheel_candidate
+    flywheel = call.open()
+    attempt = flywheel.promote_flywheel_candidate
     if call.can_ask and not (confirm or dry_run):
         preview = attempt(receipt_id, dry_run=True, **given)
         if not preview.success:
             return outcome(preview)
-        say(preview.reason)
         receipt_id = str(preview.receipt_id)
+        _present(flywheel.review(receipt_id), preview.reason)
         confirm = call.confirmed(False, f"Serve the champion {short(preview.champion_ref)}?")
     result = attempt(receipt_id, confirm, dry_run=dry_run, **given)
     facts = [("Champion", result.champion_ref), ("Ledger head", result.ledger_head)]
     return outcome(result, table(fact for fact in facts if fact[1]))
+
+
+def _present(review: "Review", outlook: str) -> None:
+    """Show the change and the evidence where the question will be, even if output is redirected."""
+    from ..review.text import brief_lines
+
+    for line in (*brief_lines(review), "", outlook):
+        say(line, sys.stderr)

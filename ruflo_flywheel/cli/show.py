@@ -1,61 +1,27 @@
 """The commands `show` and `diff`."""
 
-from collections.abc import Iterator
-
 import click
+from msgspec.structs import asdict
 
 from ..audit.diff import describe
-from ..common.text import short
-from ..common.times import write_time
-from ..results import EpochView, ReceiptView
-from .frame import Call, Reply, command
-from .metrics import describe_test, metrics_table
-from .output import compact_json, table
+from ..review.markdown import markdown_lines
+from ..review.text import review_lines
+from .frame import PLACE, Call, Reply, command
 
 
-@command("show", "show 54c7535ab4b9")
+@command("show", "show 54c7535ab4b9 --html review.html")
 @click.argument("reference", metavar="EPOCH|ID")
-def show(call: Call, reference: str) -> Reply:
-    """Explain an epoch or a receipt, term by term."""
-    shown = call.open().show(reference)
-    facts = [
-        *(_epoch(shown.epoch) if shown.epoch else ()),
-        *(_receipt(shown.receipt) if shown.receipt else ()),
-    ]
-    view = shown.epoch or shown.receipt
-    lines = list(table([*facts, ("Policy", compact_json(view.params if view else None))]))
-    if shown.receipt and shown.receipt.report:
-        lines += ["", *metrics_table(shown.receipt.report)]
-    if terms := shown.receipt.terms if shown.receipt else ():
-        rows = [
-            ("ok" if t.holds else "FAILS", t.term, _value(t.expected), _value(t.actual))
-            for t in terms
-        ]
-        lines += ["", *table([("", "TERM", "EXPECTED", "ACTUAL"), *rows])]
-        lines += [f"{term.code}: {term.reason}" for term in terms if not term.holds]
-    return Reply(shown, lines)
-
-
-def _epoch(epoch: EpochView) -> Iterator[tuple[str, str]]:
-    by = f" by {epoch.actor}" if epoch.actor else ""
-    yield "Epoch", f"{epoch.serving_epoch}: {epoch.kind}{by} at {write_time(epoch.at)}"
-    yield "Champion", epoch.champion_ref or "none"
-    if epoch.reason:
-        yield "Reason", epoch.reason
-
-
-def _receipt(receipt: ReceiptView) -> Iterator[tuple[str, str]]:
-    yield "Receipt", f"{receipt.state.receipt_id} ({receipt.decision}, {receipt.state.status})"
-    yield "Signed by", ", ".join(receipt.signers) or "nobody"
-    if receipt.report:
-        yield "Test", describe_test(receipt.report)
-    if statistics := receipt.statistics:
-        lift, bound = float(statistics.relative_lift), float(statistics.ci_low)
-        yield "Evidence", f"lift {lift:+.1%}, gain at least {bound:.4g} (95% interval)"
-
-
-def _value(text: str | None) -> str:
-    return short(text) if text is None or text.startswith(("sha256:", "ed25519:")) else text
+@click.option("--markdown", is_flag=True, help="Print Markdown, for a pull request.")
+@click.option("--html", type=PLACE, metavar="FILE", help="Also write the review as one page.")
+def show(call: Call, reference: str, markdown: bool, html: str | None) -> Reply:
+    """Review a receipt or an epoch: the change, the evidence and the verdict."""
+    if markdown and call.as_json:
+        raise click.UsageError("Give --markdown or --json, not both.")
+    flywheel = call.open()
+    review = flywheel.review(reference, html=html)
+    if call.as_json:
+        return Reply({**asdict(flywheel.show(reference)), "review": review}, [])
+    return Reply(review, markdown_lines(review) if markdown else review_lines(review))
 
 
 @command("diff", "diff 0 1")

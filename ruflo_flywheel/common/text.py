@@ -1,6 +1,7 @@
 """Showing other people's text so that it stays text."""
 
 import re
+from collections.abc import Iterable, Iterator, Sequence
 
 # Controls, line separators, direction overrides and lone surrogates.
 _UNSAFE = re.compile(
@@ -21,3 +22,17 @@ def short(identifier: str | None) -> str:
 def counted(number: int, noun: str) -> str:
     """Write a number with its noun, as in `1 task` or `1,200 tasks`."""
     return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def clipped(text: str, most_characters: int) -> str:
+    """Cut a text that is too long, and end it with three dots."""
+    return text if len(text) <= most_characters else f"{text[: most_characters - 3]}..."
+
+
+def table(rows: Iterable[Sequence[object]]) -> Iterator[str]:
+    """Lay rows out in columns. A very long cell does not widen its whole column."""
+    """Lay rows out in columns."""
+    cells = [[visible(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        yield "  ".join(c.ljust(min(w, 40)) for c, w in zip(row, widths, strict=True)).rstrip()

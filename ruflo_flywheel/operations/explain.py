@@ -36,6 +36,7 @@ from .advice import with_advice
 from .receipt_ids import is_whole_id, resolve_receipt_id
 
 _LONGEST_EPOCH_DIGITS = 7
+_NO_ALLOWANCES = r.Allowances()
 
 
 def best_copy(history: JournalHistory, receipt_id: str, allowances: r.Allowances) -> Copy | None:
@@ -48,17 +49,20 @@ def best_copy(history: JournalHistory, receipt_id: str, allowances: r.Allowances
     )
 
 
-def case_now(history: JournalHistory, receipt_id: str, now_ms: int) -> AnyCase | Term:
-    """Gather the facts that a promotion with no allowances would be judged on now."""
-    allowances = r.Allowances()
+def case_now(
+    history: JournalHistory, receipt_id: str, now_ms: int, allowances: r.Allowances = _NO_ALLOWANCES
+) -> AnyCase | Term:
+    """Gather the facts that a promotion would be judged on now."""
     held = best_copy(history, receipt_id, allowances)
     attempt = r.Promote(receipt_id, held.signer if held else None, allowances, "")
     return any_case_for(history, attempt, now_ms)
 
 
-def terms_now(history: JournalHistory, receipt_id: str, now_ms: int) -> list[Term]:
-    """Judge a receipt as a promotion with no allowances would now."""
-    case = case_now(history, receipt_id, now_ms)
+def terms_now(
+    history: JournalHistory, receipt_id: str, now_ms: int, allowances: r.Allowances = _NO_ALLOWANCES
+) -> list[Term]:
+    """Judge a receipt as a promotion would now."""
+    case = case_now(history, receipt_id, now_ms, allowances)
     return [case] if isinstance(case, Term) else terms_of(case)
 
 
@@ -68,7 +72,12 @@ def criteria_report(state: State, payload: CriteriaPayload) -> CriteriaReport:
     return report_for(state, payload, max(1, entry.test_index if entry else 1))
 
 
-def explain(history: JournalHistory, reference: int | str, now_ms: int) -> Explanation:
+def explain(
+    history: JournalHistory,
+    reference: int | str,
+    now_ms: int,
+    allowances: r.Allowances = _NO_ALLOWANCES,
+) -> Explanation:
     """Explain an epoch, given by its number, or a receipt, by its ID or a prefix of it."""
     if isinstance(reference, int) or re.fullmatch(f"[0-9]{{1,{_LONGEST_EPOCH_DIGITS}}}", reference):
         if epoch := history.epoch(int(reference)):
@@ -88,7 +97,8 @@ def explain(history: JournalHistory, reference: int | str, now_ms: int) -> Expla
     if copy and is_under_criteria(data := bytes(copy.receipt)):
         # A report needs whole scores, and anyone can append a registration.
         verify_under_criteria(data, receipt_id, limited=False, statistics=True)
-    return Explanation(None, _receipt(history, receipt_id, terms_now(history, receipt_id, now_ms)))
+    terms = terms_now(history, receipt_id, now_ms, allowances)
+    return Explanation(None, _receipt(history, receipt_id, terms))
 
 
 def _explain_epoch(

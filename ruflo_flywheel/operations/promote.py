@@ -17,7 +17,6 @@ from ..errors import BadInput, StoreDamaged
 from ..receipts.verify import admit_receipt
 from ..results import PromotionResult
 from ..ruflo.launch import ROLLOUT_FLAG
-from ..storage.survey import Survey
 from ..storage.writer import Writer
 from .answers import UNCONFIRMED, refusal, try_to_serve
 from .explain import best_copy
@@ -69,33 +68,41 @@ def promote(
 def rehearse_promotion(project: Project, given_id: str, allowances: Allowances) -> PromotionResult:
     """Say what `promote` would answer now. Takes no lock, and writes nothing."""
     project.require_store()
-    if promotion_is_disabled():
+    if promotion_is_disabled():  # Said even of a damaged store, as `promote` does.
         return refusal(PromotionResult, [_DISABLED], dry_run=True)
+    result = project.store.read(lambda s: _rehearse(project, s.history, given_id, allowances))
+    return replace(result, dry_run=True)
 
-    def rehearse(survey: Survey) -> PromotionResult:
-        history = survey.history
-        copy = _verified_copy(project, history, given_id, allowances)
-        if isinstance(copy, Term):
-            return refusal(PromotionResult, [copy])
-        request = Promote(copy.receipt_id, copy.signer, allowances, actor="")
-        decision = NEWEST_RULES.decide(
-            history, request, Moment(project.host.clock(), _REHEARSAL_ID)
-        )
-        if decision.failures:
-            return refusal(PromotionResult, decision.failures, receipt_id=copy.receipt_id)
-        commit = _commit_of(history, decision, copy.receipt_id)
-        if not decision.steps:
-            return _promoted(history, commit, repeated=True)
-        return PromotionResult(
-            success=True,
-            code="eligible",
-            reason=f"The receipt can be promoted, as epoch {commit.serving_epoch}.",
-            receipt_id=copy.receipt_id,
-            champion_ref=commit.candidate_id,
-            serving_epoch=commit.serving_epoch,
-        )
 
-    return replace(project.store.read(rehearse), dry_run=True)
+def obstacles_to(
+    project: Project, history: JournalHistory, receipt_id: str, allowances: Allowances
+) -> tuple[Term, ...]:
+    """List the terms for which `promote` would refuse a receipt now."""
+    failures = _rehearse(project, history, receipt_id, allowances).failures
+    return (_DISABLED, *failures) if promotion_is_disabled() else failures
+
+
+def _rehearse(
+    project: Project, history: JournalHistory, given_id: str, allowances: Allowances
+) -> PromotionResult:
+    copy = _verified_copy(project, history, given_id, allowances)
+    if isinstance(copy, Term):
+        return refusal(PromotionResult, [copy])
+    request = Promote(copy.receipt_id, copy.signer, allowances, actor="")
+    decision = NEWEST_RULES.decide(history, request, Moment(project.host.clock(), _REHEARSAL_ID))
+    if decision.failures:
+        return refusal(PromotionResult, decision.failures, receipt_id=copy.receipt_id)
+    commit = _commit_of(history, decision, copy.receipt_id)
+    if not decision.steps:
+        return _promoted(history, commit, repeated=True)
+    return PromotionResult(
+        success=True,
+        code="eligible",
+        reason=f"The receipt can be promoted, as epoch {commit.serving_epoch}.",
+        receipt_id=copy.receipt_id,
+        champion_ref=commit.candidate_id,
+        serving_epoch=commit.serving_epoch,
+    )
 
 
 def promotion_is_disabled() -> bool:

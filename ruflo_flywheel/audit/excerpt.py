@@ -1,0 +1,78 @@
+"""As much of a change to a policy as fits in a given space, line by line."""
+
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from ..common.text import clipped
+from .diff import Change, describe
+
+Kind = Literal["added", "removed", "changed", "context"]
+
+_KINDS: dict[str, Kind] = {"+": "added", "-": "removed", "~": "changed"}
+_CONTEXT_CHARACTERS = 100
+
+
+class Line(NamedTuple):
+    """A line of `describe`. Unless it is context, its first three characters hold its mark."""
+
+    kind: Kind
+    text: str
+
+
+class Excerpt(NamedTuple):
+    """The first lines of a change. If it is `cut`, a reader must be told so."""
+
+    lines: list[Line]
+    cut: bool
+
+
+def excerpt(changes: Iterable[Change], most_lines: int, most_bytes: int) -> Excerpt:
+    """Describe changes until the space is used up. Text that did not change is shortened."""
+    lines: list[Line] = []
+    for line in _lines(changes):
+        if len(lines) == most_lines or most_bytes < _CONTEXT_CHARACTERS:
+            return Excerpt(lines, cut=True)
+        data = _spelled_out(line.text[: most_bytes + 1]).encode()
+        if len(data) > most_bytes:
+            start = data[: most_bytes - 3].decode(errors="ignore")
+            return Excerpt([*lines, Line(line.kind, f"{start}...")], cut=True)
+        lines.append(Line(line.kind, data.decode()))
+        most_bytes -= len(data)
+    return Excerpt(lines, cut=False)
+
+
+def _lines(changes: Iterable[Change]) -> Iterator[Line]:
+    for change in changes:
+        for text in describe(_focused(change)):
+            kind = _KINDS.get(text[:3].lstrip()[:1], "context")
+            yield Line(kind, clipped(text, _CONTEXT_CHARACTERS) if kind == "context" else text)
+
+
+def _focused(change: Change) -> Change:
+    """Shorten the start and the end that two versions of a long line of text share."""
+    old, new = change.before, change.after
+    if not (isinstance(old, str) and isinstance(new, str)) or "\n" in old + new:
+        return change
+    start = _shared_length(old, new)
+    end = _shared_length(old[start:][::-1], new[start:][::-1])
+    kept = _CONTEXT_CHARACTERS // 2
+    if end > _CONTEXT_CHARACTERS:
+        old, new = (f"{text[: kept - end]}..." for text in (old, new))
+    if start > _CONTEXT_CHARACTERS:
+        old, new = (f"...{text[start - kept :]}" for text in (old, new))
+    return replace(change, before=old, after=new)
+
+
+def _shared_length(one: str, other: str) -> int:
+    """Count the characters with which two texts both begin."""
+    shorter = min(len(one), len(other))
+    return next((place for place in range(shorter) if one[place] != other[place]), shorter)
+
+
+def _spelled_out(text: str) -> str:
+    """Escape all that cannot be seen. A model reads zero-width characters, and a person cannot."""
+    if text.isprintable():
+        return text
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

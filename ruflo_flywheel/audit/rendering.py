@@ -1,0 +1,49 @@
+"""Filling a page's template, and writing the page. Only a page imports this, and so Jinja2."""
+
+from functools import cache
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from ..common.text import counted, short, visible
+from ..common.times import write_time
+from ..receipts.gates.criteria.wording import number
+from ..storage.disk import Access
+from ..storage.durable import replace_file, reporting
+from ..storage.host import SYSTEM
+
+
+def render(template: str, **values: object) -> str:
+    """Fill a template. Every value is escaped, and its control characters are spelled out."""
+    return _environment().get_template(template).render(values)
+
+
+def write_page(path: Path, page: str, journal: Path) -> None:
+    """Replace a file with a page. It shows policies, so it is no more readable than the journal."""
+    with reporting(path, writing=True):
+        found = SYSTEM.disk.info(journal)
+        access = Access(0o600 | (found.access.mode & 0o044 if found else 0))
+        replace_file(SYSTEM.disk, path, [page.encode()], access, durably=False)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        finalize=_inert,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"short": short, "counted": counted, "number": number, "time": _time}
+    return environment
+
+
+def _inert(value: object) -> object:
+    is_markup = hasattr(value, "__html__")  # What a macro has made, from values that came by here.
+    return visible(value) if isinstance(value, str) and not is_markup else value
+
+
+def _time(at_ms: int) -> str:
+    return write_time(at_ms)[:19].replace("T", " ")

@@ -1,0 +1,118 @@
+"""The facts of a review. Their size does not depend on the number of tasks."""
+
+from typing import Literal
+
+from ..audit.diff import Change
+from ..common.types import Strict
+from ..core.state import ReceiptStatus
+from ..core.terms import Term
+from ..receipts.gates.criteria.model import Direction
+from ..receipts.gates.criteria.report import MetricVerdict
+from ..results import EpochView
+
+
+class ReviewedReceipt(Strict, frozen=True, kw_only=True):
+    """Where a receipt came from, and what it was judged by. `rule` is a sentence for people."""
+
+    receipt_id: str
+    status: ReceiptStatus
+    decision: str
+    signers: tuple[str, ...]
+    candidate_id: str
+    baseline_ref: str
+    issued_at: str
+    expires_at: str
+    rule: str
+    gates: dict[str, bool]
+
+
+class ReviewedMetric(Strict, frozen=True, kw_only=True):
+    """How a goal, a guardrail or a guardrail's slice fared, under criteria or ruflo's rule.
+
+    `difference` is the candidate's mean less the baseline's. `low` and `high` bound it with the
+    given `confidence`, and ruflo's rule gives no `high`. `bar` is the difference to beat, and
+    `margin` is the least gain or greatest loss as the rule states it.
+    """
+
+    role: Literal["goal", "guardrail"]
+    metric: str
+    slice: str | None = None
+    better: Direction
+    task_count: int
+    group_count: int | None = None
+    baseline: float
+    candidate: float
+    difference: float
+    low: float | None
+    high: float | None
+    confidence: float
+    bar: float
+    margin: str | None
+    verdict: MetricVerdict
+    passed: bool
+
+
+class TaskDifference(Strict, frozen=True):
+    """Both policies' scores on one task, and the slices that the task is in."""
+
+    task_id: str
+    baseline: float
+    candidate: float
+    slices: dict[str, str]
+
+
+class TaskDifferences(Strict, frozen=True, kw_only=True):
+    """How one metric changed from task to task. `worst` has the tasks that lost most.
+
+    `profile` has the tasks' differences in order, from the worst to the best. Where there are many
+    tasks, each value is the one furthest from 0 in an equal share of them.
+    """
+
+    metric: str
+    better: Direction
+    wins: int
+    losses: int
+    ties: int
+    worst: tuple[TaskDifference, ...]
+    profile: tuple[float, ...]
+
+
+class Review(Strict, frozen=True, kw_only=True):
+    """What a reviewer needs to know of a receipt, or of an epoch and the receipt behind it.
+
+    `changes` lead from the policy of `baseline_epoch` to the one under review. If the store has no
+    such epoch, they lead from an empty policy, and if it lacks the reviewed one, they are None.
+    `obstacles` are the terms for which a promotion would be refused now. For a receipt that was
+    promoted, `terms` are as they stood then.
+    """
+
+    promotable: bool
+    obstacles: tuple[Term, ...]
+    receipt: ReviewedReceipt | None
+    epoch: EpochView | None
+    current_epoch: int
+    baseline_epoch: int | None
+    changes: tuple[Change, ...] | None
+    metrics: tuple[ReviewedMetric, ...]
+    tasks: tuple[TaskDifferences, ...]
+    terms: tuple[Term, ...]
+    next_command: str | None  # What promotes the receipt, if it can be promoted.
+    change_command: str  # What prints the whole change, however long it is.
+
+    def to_text(self) -> str:
+        """Write the review as `ruflo-flywheel show` prints it."""
+        from .text import review_lines
+
+        return "\n".join(review_lines(self)) + "\n"
+
+    def to_markdown(self) -> str:
+        """Write the review as Markdown that fits in one comment on GitHub."""
+        from .markdown import markdown_lines
+
+        return "\n".join(markdown_lines(self)) + "\n"
+
+    def to_html(self) -> str:
+        """Write the review as one page, which has no scripts and loads nothing."""
+        from .page import review_page
+
+        return review_page(self)

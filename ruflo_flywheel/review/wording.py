@@ -1,0 +1,172 @@
+"""The words and figures of a review, which the terminal, Markdown and the page all share."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from ..common.text import counted, short
+from ..common.times import write_time
+from ..core.terms import Term
+from ..receipts.gates.criteria.wording import number
+from ..results import EpochView
+from .model import Review, ReviewedMetric, ReviewedReceipt, TaskDifference, TaskDifferences
+
+_BEGINNINGS = {
+    "genesis": "is the store's first",
+    "import": "was imported from ruflo",
+    "rollback": "is a rollback",
+    "repair": "is a repair",
+}
+
+
+class MetricCells(NamedTuple):
+    """A metric's figures and verdict, which hold none of a user's text."""
+
+    tasks: str
+    baseline: str
+    candidate: str
+    difference: str
+    interval: str
+    verdict: str
+
+
+class TaskCells(NamedTuple):
+    """A task's figures."""
+
+    baseline: str
+    candidate: str
+    difference: str
+
+
+def headline(review: Review) -> str:
+    """Say in one sentence how the receipt or epoch stands."""
+    receipt, epoch = review.receipt, review.epoch
+    if epoch and (receipt is None or epoch.kind != "promote"):
+        return f"Epoch {epoch.serving_epoch} {_BEGINNINGS.get(epoch.kind, 'has no receipt')}."
+    assert receipt is not None
+    subject = f"Receipt {short(receipt.receipt_id)}"
+    if epoch:
+        return f"{subject} was promoted as epoch {epoch.serving_epoch}."
+    return f"{subject} {'can' if review.promotable else 'cannot'} be promoted."
+
+
+def standing(review: Review) -> str:
+    """Say what the headline rests on, or what has happened since."""
+    if review.epoch is None:
+        if review.promotable:
+            return f"All {len(review.terms)} terms of eligibility hold."
+        return f"It fails {counted(len(review.obstacles), 'term')} of eligibility."
+    if review.epoch.serving_epoch == review.current_epoch:
+        return "This is the current epoch."
+    return f"The store has since moved on to epoch {review.current_epoch}."
+
+
+def facts(review: Review) -> Iterator[tuple[str, str]]:
+    """List who did what and when, each as a label and a text that may hold a user's words."""
+    if review.epoch:
+        yield from _epoch_facts(review.epoch)
+    if review.receipt:
+        yield from _receipt_facts(review.receipt, pending=review.epoch is None)
+
+
+def _epoch_facts(epoch: EpochView) -> Iterator[tuple[str, str]]:
+    by = f" by {epoch.actor}" if epoch.actor else ""
+    yield "Epoch", f"{epoch.serving_epoch}: {epoch.kind}{by} at {write_time(epoch.at)}"
+    if epoch.reason:
+        yield "Reason", epoch.reason
+    yield "Champion", epoch.champion_ref or "none"
+
+
+def _receipt_facts(receipt: ReviewedReceipt, *, pending: bool) -> Iterator[tuple[str, str]]:
+    yield "Receipt", f"{receipt.receipt_id} ({receipt.decision}, {receipt.status})"
+    if pending:
+        yield "Candidate", receipt.candidate_id
+    yield "Signed by", ", ".join(receipt.signers) or "nobody"
+    yield "Issued", receipt.issued_at + (f", expires {receipt.expires_at}" if pending else "")
+    yield "Rule", receipt.rule
+    for label, wanted in (("Gates failed", False), ("Gates passed", True)):
+        if names := [name for name, passed in receipt.gates.items() if passed is wanted]:
+            yield label, ", ".join(names)
+
+
+def change_title(review: Review) -> str:
+    """Say what the policy is compared with."""
+    if review.baseline_epoch is not None:
+        return f"Change from epoch {review.baseline_epoch}"
+    if review.receipt:
+        return "The policy (its baseline was not found in this store)"
+    return "The policy"
+
+
+def change_note(review: Review, *, cut: bool) -> str | None:
+    """Say why there is no change to show, or where the rest is of one that was `cut`."""
+    if review.changes is None:
+        return "The journal does not hold this policy."
+    if not review.changes:
+        return "The policy is empty." if review.baseline_epoch is None else "Nothing changes."
+    return f"This is only a part. `{review.change_command}` shows all of it." if cut else None
+
+
+def chosen_metrics(metrics: Sequence[ReviewedMetric], most_slices: int) -> list[ReviewedMetric]:
+    """Keep at most so many slices of each guardrail. Of more, the failures come first."""
+    chosen: list[ReviewedMetric] = []
+    for is_slice, group in groupby(metrics, lambda row: row.slice is not None):
+        rows = list(group)
+        if is_slice and len(rows) > most_slices:
+            rows.sort(key=lambda row: (row.passed, row.verdict != "breached"))
+            del rows[most_slices:]
+        chosen += rows
+    return chosen
+
+
+def metric_cells(row: ReviewedMetric) -> MetricCells:
+    """Write a metric's figures and verdict."""
+    tasks = f"{row.task_count:,}"
+    if row.group_count:
+        tasks += f" in {counted(row.group_count, 'group')}"
+    interval = "none"
+    if row.low is not None:
+        upper = "or more" if row.high is None else f"to {signed(row.high)}"
+        interval = f"{signed(row.low)} {upper} ({100 * row.confidence:.4g}%)"
+    verdict = row.verdict.replace("_", " ")
+    if row.verdict == "holds":
+        verdict += f" within {row.margin}"
+    if row.verdict == "no_gain" and row.margin:
+        verdict += f" of {row.margin}"
+    means = _number(row.baseline), _number(row.candidate)
+    return MetricCells(tasks, *means, signed(row.difference), interval, verdict)
+
+
+def tally(tasks: TaskDifferences) -> str:
+    """Count the tasks that got better, got worse and stayed the same."""
+    return f"{tasks.wins:,} better, {tasks.losses:,} worse, {tasks.ties:,} the same"
+
+
+def task_name(task: TaskDifference) -> str:
+    """Name a task, with the slices that it is in."""
+    slices = ", ".join(f"{column} = {value}" for column, value in task.slices.items())
+    return f"{task.task_id} ({slices})" if slices else task.task_id
+
+
+def task_cells(task: TaskDifference) -> TaskCells:
+    """Write a task's figures."""
+    difference = signed(task.candidate - task.baseline)
+    return TaskCells(_number(task.baseline), _number(task.candidate), difference)
+
+
+def term_values(term: Term) -> tuple[str, str]:
+    """Write what a term expected and what it found, with IDs shortened."""
+    expected, actual = (
+        short(text) if text is None or text.startswith(("sha256:", "ed25519:")) else text
+        for text in (term.expected, term.actual)
+    )
+    return expected, actual
+
+
+def signed(value: float) -> str:
+    """Write a difference to three digits, or whole if it is larger than that."""
+    return f"{value:+,.0f}" if 100 <= abs(value) < 1e15 else f"{value:+.3g}"
+
+
+def _number(value: float) -> str:
+    return number(value) if abs(value) < 1e15 else f"{value:.4g}"
