@@ -19,6 +19,7 @@ from ruflo_flywheel.storage.journal import Journal
 from ruflo_flywheel.storage.writer import Writer
 
 from .checker import scenario
+from .criteria_bugs import CHANGES
 from .simdisk import SimDisk
 from .terms import TERMS
 from .watched import Call
@@ -233,6 +234,10 @@ def bugs() -> dict[str, Bug]:
                 f"^{re.escape(term)}: the flawed receipt is eligible",
             )
             for term in TERMS
+        },
+        **{
+            label: Bug(_around(owner, name, change), hunt_in, expects)
+            for label, (owner, name, change, hunt_in, expects) in CHANGES.items()
         },
     }
 

@@ -6,7 +6,18 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from . import damage, errors, kills, power, races, soak, terms, traced
+from . import (
+    criteria_runs,
+    criteria_terms,
+    damage,
+    errors,
+    kills,
+    power,
+    races,
+    soak,
+    terms,
+    traced,
+)
 from .checker import scenario
 from .memo import remembering
 from .planted import bugs, planted
@@ -21,6 +32,7 @@ FAMILIES = {
     "races": races.JOBS,
     "terms": terms.JOBS,
     "soak": soak.JOBS,
+    "criteria": criteria_terms.JOBS | criteria_runs.JOBS,
 }
 
 

@@ -91,7 +91,7 @@ def attempt_promotion(case: CriteriaCase, attempt: r.AnyAttempt, moment: Moment)
     """Promote a receipt if every term holds. A win on a goal opens a new budget."""
     state, receipt = case.state, case.payload
     failures = [term for term in judge(case) if not term.holds]
-    if case.entry.status == "evaluated" and has_run_out(case):
+    if failures and case.entry.status == "evaluated" and has_run_out(case):
         closed = s.CloseReceipt(attempt.receipt_id, "expired")
         return Decision(r.Expire(*astuple(attempt)), [closed], failures)
     if failures:

@@ -1,0 +1,71 @@
+"""Broken variants of the rules for criteria, each with the real function as its first argument."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from ruflo_flywheel.core import budgets
+from ruflo_flywheel.core.rules.v2 import criteria, epochs
+from ruflo_flywheel.receipts.gates.criteria.comparison import Comparison
+from ruflo_flywheel.receipts.gates.criteria.model import Guardrail
+
+from .criteria_terms import FLAWS
+
+_RUNS = ("criteria/runs-0", "criteria/runs-1", "criteria/runs-2")
+_TERMS = ("criteria/each-term-alone",)
+_AGAINST_THE_MODEL = "gave another answer|the state is not the model's"
+
+
+class Change(NamedTuple):
+    """A function to replace, its replacement, the jobs that should notice, and what they say."""
+
+    owner: object
+    name: str
+    change: Callable[..., Any]
+    hunt_in: tuple[str, ...] = _RUNS
+    expects: str = _AGAINST_THE_MODEL
+
+
+def _without(term: str) -> Change:
+    def judge(real: Callable[..., Any], case: Any) -> Any:
+        return [found for found in real(case) if found.term != term]
+
+    return Change(
+        criteria, "judge", judge, _TERMS, f"^{term}: the flawed receipt passes every term"
+    )
+
+
+def _always_from_zero(real: Callable[..., Any], state: Any, budget: int) -> Any:
+    after = real(state, budget)
+    return replace(after, evidence=replace(after.evidence, tests=0))
+
+
+def _keeps_the_count(real: Callable[..., Any], state: Any, budget: int) -> Any:
+    return replace(real(state, budget), evidence=state.evidence)
+
+
+def _trusts_guardrails(real: Callable[..., Any], comparison: Comparison) -> Any:
+    return 0.0 if isinstance(comparison.criterion, Guardrail) else real(comparison)
+
+
+CHANGES = {
+    "every look is the first": Change(budgets, "tests_spent", lambda *_: 0),
+    "the same evidence is charged again": Change(
+        budgets, "index_for", lambda _, state, budget, __: budgets.tests_spent(state, budget) + 1
+    ),
+    "maintenance and rollback start the count again": Change(
+        budgets, "with_budget", _always_from_zero
+    ),
+    "a new champion keeps the old count": Change(budgets, "with_budget", _keeps_the_count),
+    "a rollback shares the champion's budget": Change(
+        budgets, "budget_of", lambda _, state, __: state.budget
+    ),
+    "a rollback ignores the envelope": Change(
+        epochs, "envelope_violation", lambda *_: None, _TERMS, "^a rollback: "
+    ),
+    "every guardrail holds": Change(
+        Comparison, "p_value", _trusts_guardrails, _TERMS, "^decision: the flawed"
+    ),
+    **{f"the term {term} dropped under criteria": _without(term) for term in FLAWS},
+}

@@ -1,0 +1,138 @@
+"""What a store with criteria should do, written again plainly. It imports nothing of the product.
+
+Scores are passes and failures on one goal, so the only test is the sign test.
+"""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+
+class Rule(NamedTuple):
+    """The criteria: their rate, and the envelope's bound on a policy."""
+
+    rate: float
+    highest_policy: int
+
+
+class Offer(NamedTuple):
+    """A receipt. Policies are numbers, and the epoch stands for the ledger head."""
+
+    serial: int
+    policy: int
+    baseline: int
+    epoch: int
+    rule: Rule
+    wins: int
+    losses: int
+    sound: bool  # Whether it is within its guardrail.
+    maintenance: bool
+    period: int  # How many evidence resets came before it.
+    expires: int
+
+    @property
+    def p_value(self) -> float:
+        """The chance that a fair coin does as well."""
+        tosses = self.wins + self.losses
+        ways = sum(math.comb(tosses, heads) for heads in range(self.wins, tosses + 1))
+        return ways / (1 << tosses)
+
+    @property
+    def evidence(self) -> object:
+        """All that its tests saw, which the envelope is no part of."""
+        return self.policy, self.baseline, self.rule.rate, self.wins, self.losses, self.sound
+
+
+@dataclass(frozen=True)
+class Model:
+    """The store. Each method returns the store afterwards, and whether the request succeeded.
+
+    A **line** is a champion that won on a goal, with its successors by maintenance. It is named
+    by the epoch that it began in, and has a list of the evidence that was looked at against it.
+    """
+
+    rule: Rule
+    epochs: tuple[int, ...] = (0,)  # Each one's policy.
+    lines: dict[int, int] = field(default_factory=dict)  # By policy.
+    looks: dict[int, tuple[object, ...]] = field(default_factory=dict)  # By line.
+    statuses: dict[Offer, str] = field(default_factory=dict)
+    tested: dict[Offer, int] = field(default_factory=dict)
+    trusted: bool = True
+    period: int = 0
+
+    @property
+    def epoch(self) -> int:
+        """The current epoch."""
+        return len(self.epochs) - 1
+
+    @property
+    def tests(self) -> int:
+        """The tests that the champion has spent."""
+        return len(self.looks.get(self.lines.get(self.epochs[-1], 0), ()))
+
+    def register(self, offer: Offer) -> tuple["Model", bool]:
+        """Keep a receipt, and charge its look to its baseline."""
+        if offer in self.statuses:
+            return self, True
+        line = self.lines.get(offer.baseline, 0)
+        seen = self.looks.get(line, ())
+        if offer.evidence not in seen:
+            seen = (*seen, offer.evidence)
+        tested = self.tested | {offer: seen.index(offer.evidence) + 1}
+        charged = replace(self, looks=self.looks | {line: seen}, tested=tested)
+        return charged._with(offer, "evaluated"), True
+
+    def promote(self, offer: Offer, now: int) -> tuple["Model", bool]:
+        """Serve a receipt's policy if it deserves it."""
+        status = self.statuses.get(offer)
+        if status != "evaluated":
+            return self, status == "consumed"
+        if offer.expires <= now:
+            return self._with(offer, "expired"), False
+        current = (offer.epoch, offer.rule) == (self.epoch, self.rule)
+        allowed = self.trusted and offer.period == self.period and self._inside(offer.policy)
+        level = 6 * self.rule.rate / (math.pi * self.tested[offer]) ** 2
+        earned = offer.sound and (offer.maintenance or offer.p_value <= level)
+        if not (current and allowed and earned):
+            return self, False
+        line = self.lines.get(offer.baseline, 0) if offer.maintenance else self.epoch + 1
+        lines, epochs = self.lines | {offer.policy: line}, (*self.epochs, offer.policy)
+        return replace(self, lines=lines, epochs=epochs)._with(offer, "consumed"), True
+
+    def revoke(self, offer: Offer) -> tuple["Model", bool]:
+        """Close a receipt that was not promoted."""
+        if self.statuses.get(offer) in (None, "consumed"):
+            return self, False
+        return self._with(offer, "revoked"), True
+
+    def rollback(self, epoch: int) -> tuple["Model", bool]:
+        """Serve an earlier policy that is inside today's envelope."""
+        if epoch > self.epoch:
+            return self, False
+        if self.epochs[epoch] == self.epochs[-1]:
+            return self, True
+        if not self._inside(self.epochs[epoch]):
+            return self, False
+        return replace(self, epochs=(*self.epochs, self.epochs[epoch])), True
+
+    def reconfigure(self, rule: Rule) -> tuple["Model", bool]:
+        """Change the criteria, and keep every count."""
+        return self if rule == self.rule else replace(self._expire_pending(), rule=rule), True
+
+    def reset(self) -> tuple["Model", bool]:
+        """Forget every look."""
+        return replace(self._expire_pending(), looks={}, period=self.period + 1), True
+
+    def trust(self, trusted: bool) -> tuple["Model", bool]:
+        """Trust or distrust the one signer."""
+        return replace(self, trusted=trusted), True
+
+    def _inside(self, policy: int) -> bool:
+        return policy <= self.rule.highest_policy
+
+    def _with(self, offer: Offer, status: str) -> "Model":
+        return replace(self, statuses=self.statuses | {offer: status})
+
+    def _expire_pending(self) -> "Model":
+        after = {o: "expired" if s == "evaluated" else s for o, s in self.statuses.items()}
+        return replace(self, statuses=after)
