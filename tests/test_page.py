@@ -9,7 +9,7 @@ from ruflo_flywheel.audit.chart import Epochs, Reading, gain_chart
 HOSTILE = '</td><script>alert(1)</script><img src=//x onerror="y">\x1b[2J\x9b\u202e\r\nz'
 OURS = (
     "html meta title style header p h1 h2 table tr th td ul li div code time span br small "
-    "figure figcaption svg path text circle details summary thead dl dt dd b q line rect"
+    "figure figcaption svg path text circle details summary thead dl dt dd b q line rect mark"
 )
 
 

@@ -62,7 +62,8 @@ def metric_chart(title: str, readings: Sequence[Reading], epochs: Epochs) -> Cha
     steps, previous = [], None
     for epoch, value, _ in readings:
         x, y = epochs.place(epoch), scale.depth(value)
-        steps.append(f"H{x}V{y}" if previous == epoch - 1 else f"M{x} {y}")
+        steps.append(f"V{y}" if previous == epoch - 1 else f"M{x} {y}")
+        steps.append(f"H{min(100, epochs.place(epoch + 1))}")
         previous = epoch
     hollow = (f"M{epochs.place(r.epoch)} {scale.depth(r.start or 0)}h0" for r in starts)
     drawn = _chart(title, readings, epochs, scale, percent=False)

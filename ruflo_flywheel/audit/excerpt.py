@@ -1,6 +1,8 @@
 """As much of a change to a policy as fits in a given space, line by line."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, pairwise
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
@@ -12,6 +14,7 @@ Kind = Literal["added", "removed", "changed", "context"]
 
 _KINDS: dict[str, Kind] = {"+": "added", "-": "removed", "~": "changed"}
 _CONTEXT_CHARACTERS = 100
+_MARK_WIDTH = len("  + ")  # In a line of a text that is compared line by line.
 
 
 class Line(NamedTuple):
@@ -26,6 +29,15 @@ class Excerpt(NamedTuple):
 
     lines: list[Line]
     cut: bool
+
+
+class EmphasisedLine(NamedTuple):
+    """A line in three pieces. `middle` is where it differs from its other version, if it has one."""
+
+    kind: Kind
+    start: str
+    middle: str = ""
+    end: str = ""
 
 
 def excerpt(changes: Iterable[Change], most_lines: int, most_bytes: int) -> Excerpt:
@@ -43,6 +55,36 @@ def excerpt(changes: Iterable[Change], most_lines: int, most_bytes: int) -> Exce
     return Excerpt(lines, cut=False)
 
 
+def emphasised(lines: Sequence[Line]) -> list[EmphasisedLine]:
+    """Pick out the words that changed, wherever some lines of a text replace as many others."""
+    runs = [
+        [EmphasisedLine(*line) for line in run]
+        for _, run in groupby(lines, lambda line: line.text[:_MARK_WIDTH])
+    ]
+    for old, new in pairwise(runs):
+        marks = old[0].start[:_MARK_WIDTH], new[0].start[:_MARK_WIDTH]
+        if marks == ("  - ", "  + ") and len(old) == len(new):
+            for row in range(len(old)):
+                old[row], new[row] = _split_pair(old[row], new[row])
+    return [line for run in runs for line in run]
+
+
+def _split_pair(*pair: EmphasisedLine) -> list[EmphasisedLine]:
+    versions = [re.findall(r"\w+|\W", line.start[_MARK_WIDTH:]) for line in pair]
+    start, end = _shared_ends(*versions)
+    if not start and not end:
+        return list(pair)
+    return [
+        EmphasisedLine(
+            line.kind,
+            line.start[:_MARK_WIDTH] + "".join(words[:start]),
+            "".join(words[start : len(words) - end]),
+            "".join(words[len(words) - end :]),
+        )
+        for line, words in zip(pair, versions, strict=True)
+    ]
+
+
 def _lines(changes: Iterable[Change]) -> Iterator[Line]:
     for change in changes:
         for text in describe(_focused(change)):
@@ -55,8 +97,7 @@ def _focused(change: Change) -> Change:
     old, new = change.before, change.after
     if not (isinstance(old, str) and isinstance(new, str)) or "\n" in old + new:
         return change
-    start = _shared_length(old, new)
-    end = _shared_length(old[start:][::-1], new[start:][::-1])
+    start, end = _shared_ends(old, new)
     kept = _CONTEXT_CHARACTERS // 2
     if end > _CONTEXT_CHARACTERS:
         old, new = (f"{text[: kept - end]}..." for text in (old, new))
@@ -65,8 +106,13 @@ def _focused(change: Change) -> Change:
     return replace(change, before=old, after=new)
 
 
-def _shared_length(one: str, other: str) -> int:
-    """Count the characters with which two texts both begin."""
+def _shared_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
+    """Count the items with which two sequences both begin, and then those with which both end."""
+    start = _shared_length(old, new)
+    return start, _shared_length(old[start:][::-1], new[start:][::-1])
+
+
+def _shared_length(one: Sequence[str], other: Sequence[str]) -> int:
     shorter = min(len(one), len(other))
     return next((place for place in range(shorter) if one[place] != other[place]), shorter)
 

@@ -1,6 +1,7 @@
 """The audit as one page: no scripts, and nothing loaded from outside."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from .chart import Chart, Epochs, Reading, gain_chart, metric_chart
@@ -25,8 +26,14 @@ def audit_page(report: AuditReport, timeline: Timeline) -> str:
     epochs = timeline.epochs
     marked = [epoch.number for epoch in epochs if epoch.kind in ("rollback", "repair")]
     axis = Epochs(epochs[-1].number if epochs else 0, marked)
-    metrics = list(dict.fromkeys(metric for epoch in reversed(epochs) for metric in epoch.means))
-    charts = [metric_chart(m, _readings(epochs, m), axis) for m in metrics[:_MOST_METRICS]]
+    metrics: dict[str, str] = {}  # The newest first, each with its newest direction.
+    for epoch in reversed(epochs):
+        for metric, means in epoch.means.items():
+            metrics.setdefault(metric, means.better)
+    charts = [
+        metric_chart(f"{metric} ({better} is better)", _readings(epochs, metric), axis)
+        for metric, better in islice(metrics.items(), _MOST_METRICS)
+    ]
     return render(
         "audit.html",
         report=report,

@@ -11,6 +11,7 @@ from ..receipts.gates.criteria.wording import number
 from ..storage.disk import Access
 from ..storage.durable import replace_file, reporting
 from ..storage.host import SYSTEM
+from .excerpt import emphasised
 
 
 def render(template: str, **values: object) -> str:
@@ -36,7 +37,9 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"short": short, "counted": counted, "number": number, "time": _time}
+    environment.filters.update(
+        counted=counted, emphasised=emphasised, number=number, short=short, time=_time
+    )
     return environment
 
 

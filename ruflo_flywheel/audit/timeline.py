@@ -28,6 +28,7 @@ class Means(NamedTuple):
 
     baseline: float
     candidate: float
+    better: str = "higher"
 
 
 class Epoch(NamedTuple):
@@ -116,13 +117,14 @@ class _RufloReceipt(msgspec.Struct):
 def _with_evidence(epoch: Epoch, copy: Copy) -> Epoch:
     if judged := criteria_payload_of(copy):
         old, new = judged.scores.baseline, judged.scores.candidate
-        metrics = judged.criteria.needs.metrics
-        return epoch._replace(means={m: Means(fmean(old[m]), fmean(new[m])) for m in metrics})
+        asked = {c.metric: c.better for c in judged.criteria.goals + judged.criteria.guardrails}
+        by_metric = {m: Means(fmean(old[m]), fmean(new[m]), better) for m, better in asked.items()}
+        return epoch._replace(means=by_metric)
     statistics = synopsis_of(copy).statistics
     lift, ci_low = float(statistics.relative_lift), float(statistics.ci_low)
     scores = msgspec.json.decode(copy.receipt, type=_RufloReceipt, strict=False).payload
     means = Means(scores.baseline_score, scores.candidate_score)
-    if not all(map(math.isfinite, (lift, ci_low, *means))):
+    if not all(map(math.isfinite, (lift, ci_low, means.baseline, means.candidate))):
         return epoch
     return epoch._replace(means={SCORE: means}, lift=lift, ci_low=ci_low)
 

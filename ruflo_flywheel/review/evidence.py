@@ -22,7 +22,7 @@ from ..results import ReceiptView
 from .model import ReviewedMetric, TaskDifference, TaskDifferences
 
 WORST_TASKS = 10
-PROFILE_LENGTH = 120
+PROFILE_LENGTH = 200
 _RUFLOS_RULE = "ruflo's: a lift of 2% or more that is unlikely to be luck"
 
 
@@ -48,7 +48,7 @@ class _RufloScores(msgspec.Struct, rename="camel"):
 def findings_of(receipt: ReceiptView, *, believed: bool) -> Findings:
     """Read a receipt's evidence. One that is not `believed` gives no figure to be misled by."""
     payload, report = receipt.receipt["payload"], receipt.report
-    rule = f"the store's criteria. Test {describe_test(report)}" if report else _RUFLOS_RULE
+    rule = f"the store's criteria, as test {describe_test(report)}" if report else _RUFLOS_RULE
     if not believed:
         return Findings(rule)
     if report:

@@ -65,7 +65,7 @@ class TaskDifferences(Strict, frozen=True, kw_only=True):
     """How one metric changed from task to task. `worst` has the tasks that lost most.
 
     `profile` has the tasks' differences in order, from the worst to the best. Where there are many
-    tasks, each value is the one furthest from 0 in an equal share of them.
+    tasks, each value is the worst loss, or else the best gain, in its share of them.
     """
 
     metric: str

@@ -1,5 +1,6 @@
 """The words and figures of a review, which the terminal, Markdown and the page all share."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from ..receipts.gates.criteria.wording import number
 from ..results import EpochView
 from .model import Review, ReviewedMetric, ReviewedReceipt, TaskDifference, TaskDifferences
 
+_IDENTIFIER = re.compile("(?:sha256|ed25519):[0-9a-f]{64}")
 _BEGINNINGS = {
     "genesis": "is the store's first",
     "import": "was imported from ruflo",
@@ -144,8 +146,12 @@ def tally(tasks: TaskDifferences) -> str:
 
 def task_name(task: TaskDifference) -> str:
     """Name a task, with the slices that it is in."""
-    slices = ", ".join(f"{column} = {value}" for column, value in task.slices.items())
-    return f"{task.task_id} ({slices})" if slices else task.task_id
+    return f"{task.task_id} ({task_slices(task)})" if task.slices else task.task_id
+
+
+def task_slices(task: TaskDifference) -> str:
+    """List the slices that a task is in."""
+    return ", ".join(f"{column} = {value}" for column, value in task.slices.items())
 
 
 def task_cells(task: TaskDifference) -> TaskCells:
@@ -157,7 +163,7 @@ def task_cells(task: TaskDifference) -> TaskCells:
 def term_values(term: Term) -> tuple[str, str]:
     """Write what a term expected and what it found, with IDs shortened."""
     expected, actual = (
-        short(text) if text is None or text.startswith(("sha256:", "ed25519:")) else text
+        "none" if text is None else _IDENTIFIER.sub(lambda found: short(found[0]), text)
         for text in (term.expected, term.actual)
     )
     return expected, actual
