@@ -6,7 +6,7 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 mkdir "$scratch/project"
 cd "$scratch/project"
-cp "$examples"/*.json "$examples"/tasks.jsonl "$examples"/scorer.py .
+cp "$examples"/*.json "$examples"/criteria.toml "$examples"/tasks.jsonl "$examples"/scorer.py .
 export RUFLO_FLYWHEEL_LEDGER_KEY="$scratch/ledger.pem"
 
 show() {
@@ -27,7 +27,8 @@ evaluate() {
 receipt() { sed -n 's/^Receipt *sha256:\(.\{12\}\).*/\1/p' "$1.out"; }
 
 show ruflo-flywheel keygen signer.pem
-show ruflo-flywheel init --policy policy.json --trust signer.pem.pub
+show cat criteria.toml
+show ruflo-flywheel init --policy policy.json --criteria criteria.toml --trust signer.pem.pub
 evaluate candidate
 evaluate rival
 show ruflo-flywheel promote "$(receipt candidate)" --confirm
