@@ -120,7 +120,7 @@ def test_evaluate_runs_only_the_operators_scorer_and_promotes_nothing(project):
     scorer = shlex.join([sys.executable, "-S", "-c", script])
 
     async def conversation(call, tools):
-        assert list(tools["evaluate"].input_schema["properties"]) == ["candidate"]
+        assert list(tools["evaluate"].input_schema["properties"]) == ["candidate", "maintenance"]
         assert "invalid_argument" in await call("evaluate", candidate={}, scores=[["t", 0, 9]])
         made = await call("evaluate", candidate={"weight": 0.75})
         assert made["promotable"] and made["receipt"]["payload"]["candidateScore"] == "0.75"

@@ -29,6 +29,7 @@ _FEW_VARIABLES = (
 @file_option("--tasks", help="With --scorer and --private-key, offer `evaluate`.")
 @click.option("--scorer", metavar="COMMAND", help="The only scorer that `evaluate` runs.")
 @file_option("--private-key", help="The key that signs its receipts.")
+@click.option("--group-column", metavar="NAME", help="The field that puts related tasks in groups.")
 @scorer_options
 def mcp(
     call: Call, tasks: str | None, scorer: str | None, private_key: str | None, **given: Any
@@ -39,6 +40,8 @@ def mcp(
     if len({option is None for option in (tasks, scorer, private_key)}) > 1:
         raise click.UsageError("Give all of --tasks, --scorer and --private-key, or none.")
     how_to_score = take_scorer_options(given)
+    if group_column := given.pop("group_column"):
+        how_to_score["group_column"] = group_column
     if how_to_score and scorer is None:
         raise click.UsageError("The options on how to run a scorer need --scorer.")
     flywheel = call.open()

@@ -54,12 +54,21 @@ class Scoring(NamedTuple):
     command: Sequence[str]
     private_key: bytes
     options: Mapping[str, Any] = {}
+    group_column: str | None = None
 
     @classmethod
-    def load(cls, tasks: str, command: Sequence[str], private_key: str, **options: Any) -> Self:
+    def load(
+        cls,
+        tasks: str,
+        command: Sequence[str],
+        private_key: str,
+        group_column: str | None = None,
+        **options: Any,
+    ) -> Self:
         """Read the files and check the options, so that a mistake shows when the server starts."""
         check_scorer_options(ScorerOptions(scorer=command, **options))
-        return cls(read_tasks(tasks), command, read_signing_key(private_key).to_pem(), options)
+        key = read_signing_key(private_key).to_pem()
+        return cls(read_tasks(tasks), command, key, options, group_column)
 
 
 class Receipts(Strict, frozen=True):
@@ -117,11 +126,23 @@ def build_server(
     if scoring:
 
         @server.offer(_hints(writes=True, repeatable=False))
-        def evaluate(candidate: dict[str, Any]) -> EvaluationReceipt:
-            """Run the operator's scorer on a candidate and the champion. Promotes nothing."""
-            tasks, scorer, key, options = scoring
+        def evaluate(
+            candidate: dict[str, Any], maintenance: StrictBool = False
+        ) -> EvaluationReceipt:
+            """Run the operator's scorer on a candidate and the champion. Promotes nothing.
+
+            Under criteria each call spends one of the champion's tests, and so raises the bar for
+            the next. A `maintenance` change needs no gain, if the criteria allow such changes.
+            """
+            tasks, scorer, key, options, group_column = scoring
             given = EvaluationInput(
-                candidate=candidate, tasks=tasks, scorer=scorer, private_key=key, **options
+                candidate=candidate,
+                tasks=tasks,
+                scorer=scorer,
+                private_key=key,
+                maintenance=maintenance,
+                group_column=group_column,
+                **options,
             )
             with saving_a_stranded_receipt():
                 return flywheel.evaluate_flywheel_candidate(given)
