@@ -1,5 +1,6 @@
 """Everything that the authority takes from the machine, so that a test can supply its own."""
 
+import os
 import time
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,9 +14,12 @@ def system_clock() -> int:
 
 
 def new_uuid7(now_ms: int) -> str:
-    from uuid_utils import uuid7
-
-    return str(uuid7(nanoseconds=now_ms * 1_000_000))
+    """Make a version 7 UUID (RFC 9562): the time, then random bits around version and variant."""
+    raw = bytearray(now_ms.to_bytes(6) + os.urandom(10))
+    raw[6] = 0x70 | raw[6] & 0x0F
+    raw[8] = 0x80 | raw[8] & 0x3F
+    digits = raw.hex()
+    return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
 
 
 class Host(NamedTuple):
