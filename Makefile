@@ -5,6 +5,7 @@ RUFLO = .cache/ruflo/node_modules/ruflo
 NPM_INSTALL = npm install --ignore-scripts --omit=optional --no-audit --no-fund --loglevel=error
 
 .PHONY: demo test test-oldest lint faults bench ruflo release-1.0 other-versions test-versions
+.PHONY: mutate test-wine
 
 demo: $(VENV)/.product
 	@PATH="$(abspath $(BIN)):$$PATH" sh examples/demo.sh
@@ -27,6 +28,9 @@ lint: $(VENV)/.test $(VENV)/.lint
 
 faults: $(VENV)/.product
 	$(BIN)/python -m faultsuite $(ARGS)
+
+mutate: $(VENV)/.test $(VENV)/.mutate
+	$(BIN)/python -m tests.mutation $(ARGS)
 
 bench: $(VENV)/.bench ruflo
 	$(BIN)/python -m benchmarks --plot .cache/promotion.svg $(ARGS)
@@ -60,11 +64,26 @@ other-versions: .cache/node-26.10.0 .cache/cli-3.38.23 .cache/cli-3.39.0 .cache/
 .cache/claude-flow-%:
 	$(NPM_INSTALL) --prefix $@.part claude-flow@$* && mv $@.part $@
 
+# The main job on Windows' Python. It needs wine, and micromamba to fetch that Python.
+test-wine: $(VENV)/.test .cache/windows/packages
+	$(BIN)/python -m pytest --no-skips tests/wine.py $(ARGS)
+
+.cache/windows/python:
+	micromamba create -q -y -p $(abspath $@) --platform win-64 -c conda-forge python=3.11
+
+# Newer wheels of cryptography need a system library that Wine 8 lacks. pip reads the markers of
+# dependencies for this system, so click's colorama is asked for by name.
+.cache/windows/packages: pyproject.toml | .cache/windows/python $(VENV)/.product
+	rm -rf $@
+	$(BIN)/pip install -q --disable-pip-version-check --target $@ --only-binary :all: --no-compile \
+		--platform win_amd64 --python-version 3.11 "cryptography==42.*" colorama \
+		$$(sed -n '/^dependencies/,/^]/s/.*"\(.*\)".*/\1/p' pyproject.toml)
+
 $(VENV)/.product: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -q --disable-pip-version-check -e .
 	@touch $@
 
-$(VENV)/.test $(VENV)/.lint $(VENV)/.bench: $(VENV)/.product
+$(VENV)/.test $(VENV)/.lint $(VENV)/.bench $(VENV)/.mutate: $(VENV)/.product
 	$(BIN)/pip install -q --disable-pip-version-check -e ".[$(subst .,,$(@F))]"
 	@touch $@
