@@ -72,7 +72,7 @@ def evaluate_under_criteria(
         policy_schema_version=active.active_policy_schema_version or DEFAULT_POLICY_SCHEMA,
         safety_envelope_ref=str(active.active_safety_envelope_ref),
         criteria=criteria,
-        maintenance=given.maintenance,
+        maintenance=bool(given.maintenance),
         corpus_version=given.corpus_version or None,
         corpus_hash=corpus_hash,
         selection_task_ids=selection,
