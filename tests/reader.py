@@ -33,6 +33,7 @@ _AT_FIRST = {
     "rotationOffsets": [],
     "firstSettings": None,
     "evidenceBegan": None,
+    "permissions": {"oneCallTrust": True, "driftRollback": False},
     "criteria": None,
     "envelope": None,
     "budget": 0,
@@ -203,6 +204,8 @@ def _apply(store, step):
         store["ledgerKey"] = step["key"]
     elif kind == "setEvidence":
         store.update(evidence=step["evidence"], evidenceBegan=store["chain"])
+    elif kind == "setPermissions":
+        store["permissions"] = step["permissions"]
     elif kind == "setCriteria":
         store.update(criteria=step["criteria"], envelope=step["envelope"])
     elif kind in ("chargeTest", "setBudget"):

@@ -148,8 +148,9 @@ def settings_of(receipt: Payload | Synopsis | CriteriaPayload) -> Settings:
 def _decode(copy: Copy, decoder: "msgspec.json.Decoder[T]") -> T:
     try:
         receipt = decoder.decode(copy.receipt)
-        read_time(receipt.payload.issued_at)
-        read_time(receipt.payload.expires_at)
+        if not (isinstance(copy, ImportedReceipt) and copy.historic):  # No rule judges its times.
+            read_time(receipt.payload.issued_at)
+            read_time(receipt.payload.expires_at)
         if isinstance(receipt, CriteriaReceipt):
             _ = receipt.payload.params
     except (msgspec.DecodeError, ValueError, RecursionError) as error:

@@ -157,6 +157,9 @@ def _run_step(state: State, step: s.Step) -> State:
             return replace(state, evidence=evidence, evidence_began=state.chain)
         case s.MarkRepaired():
             return replace(state, repaired_epoch=active.serving_epoch)
+        case s.SetPermissions(permissions):
+            _require(state.rules_version > 1, "sets permissions under rules 1")
+            return replace(state, permissions=permissions)
         case s.SetCriteria(criteria, envelope):
             _require(state.rules_version > 1, "sets criteria under rules 1")
             return replace(state, criteria=criteria, envelope=envelope)

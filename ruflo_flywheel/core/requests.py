@@ -7,7 +7,7 @@ from ..common.types import ContentId, Count, Milliseconds, Name, Strict, Uuid7
 from ..common.values import JsonObject
 from ..receipts.gates.criteria.model import Criteria
 from .ledger import LedgerCommit
-from .state import EvidencePeriod, ReceiptStatus, Settings
+from .state import EvidencePeriod, Permissions, ReceiptStatus, Settings
 
 
 def _lower_first(name: str) -> str:
@@ -28,6 +28,7 @@ class Genesis(Tagged, frozen=True):
     settings: Settings = Settings()
     trusted_keys: tuple[KeyId, ...] = ()
     imported_from: ContentId | None = None
+    permissions: Permissions | UnsetType = UNSET
     criteria: Criteria | UnsetType = UNSET
     envelope: JsonObject | UnsetType = UNSET
 
@@ -92,6 +93,8 @@ class Reconfigure(Order, frozen=True):
     disallow_substitutions: tuple[Name, ...] = ()
     allow_attestors: tuple[Name, ...] = ()
     disallow_attestors: tuple[Name, ...] = ()
+    one_call_trust: bool | UnsetType = UNSET
+    drift_rollback: bool | UnsetType = UNSET
     criteria: Criteria | UnsetType = UNSET
     envelope: JsonObject | UnsetType = UNSET
 

@@ -77,6 +77,17 @@ class Trust(Strict, frozen=True):
     attestors: tuple[Name, ...] = ()
 
 
+class Permissions(Strict, frozen=True):
+    """What the operator lets others do.
+
+    `one_call_trust` lets a promotion bring allowances beyond the store's trust. `drift_rollback`
+    lets a drift check, such as that of ruflo's daemon, order a rollback.
+    """
+
+    one_call_trust: bool = True
+    drift_rollback: bool = False
+
+
 class EvidencePeriod(Strict, frozen=True):
     """The sequential tests spent since the last evidence reset."""
 
@@ -166,6 +177,7 @@ class Summary(Struct, frozen=True, rename="camel"):
     rotation_offsets: tuple[int, ...] = ()
     first_settings: Settings | None = None  # Those of the first promotion.
     evidence_began: str | None = None  # The chain value of the last reset, repair or import.
+    permissions: Permissions = Permissions()
     criteria: Criteria | None = None  # None in a store under ruflo's rule.
     envelope: JsonObject | None = None
     budget: int = 0  # The champion's, under criteria. See budgets.py.

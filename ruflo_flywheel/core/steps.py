@@ -9,7 +9,7 @@ from ..receipts.gates.criteria.model import Criteria
 from ..receipts.model import Proposer
 from .ledger import LedgerCommit
 from .requests import Tagged
-from .state import EvidencePeriod, Settings, Trust
+from .state import EvidencePeriod, Permissions, Settings, Trust
 
 # The six steps of a promotion, in the specification's order.
 
@@ -102,6 +102,12 @@ class MarkRepaired(Tagged, frozen=True):
     pass
 
 
+class SetPermissions(Tagged, frozen=True):
+    """Replace the permissions."""
+
+    permissions: Permissions
+
+
 class SetCriteria(Tagged, frozen=True):
     """Put criteria and their envelope in force."""
 
@@ -142,6 +148,7 @@ Step = (
     | SetLedgerKey
     | SetEvidence
     | MarkRepaired
+    | SetPermissions
     | SetCriteria
     | ChargeTest
     | SetBudget

@@ -12,6 +12,7 @@ from ...state import State
 from ...terms import Term, failed, judged
 from ..case import CriteriaCase
 from ..v1.eligibility import SEQUENTIAL_TEST, nine_terms, signer_term
+from .permissions import allowance_terms
 
 _AGAIN = "Evaluate the candidate again."
 
@@ -22,6 +23,7 @@ def judge(case: CriteriaCase) -> list[Term]:
     # A report costs more than all the terms together, and only a refusal needs its words.
     report = None if evidence_suffices(case) else report_for(case.state, receipt, case.test_index)
     return [
+        *allowance_terms(case),
         *nine_terms(case, _why_rejected(receipt, report) if report else ""),
         signer_term(case),
         *_provenance(case),

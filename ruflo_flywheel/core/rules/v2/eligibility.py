@@ -1,4 +1,4 @@
-"""When a receipt in ruflo's format may be promoted: the terms of rules 1, and five more."""
+"""When a receipt in ruflo's format may be promoted: the terms of rules 1, and some more."""
 
 import math
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ from ....receipts.policy import DECIMAL_PATHS
 from ...terms import Term, judged
 from ..case import Case
 from ..v1 import eligibility as rules_1
+from .permissions import allowance_terms
 
 _AGAIN = "Evaluate the candidate again."
 _MINIMUM_LIFT = 0.02
@@ -18,7 +19,14 @@ _ROUNDING = 2e-12  # A receipt's means are rounded to twelve decimals.
 def judge(case: Case) -> list[Term]:
     """List every term of eligibility, whether or not it holds."""
     kept = [_made_since_reset(case) if t.term == "issuedAt" else t for t in rules_1.judge(case)]
-    return [*kept, *_own_store(case), *_policies(case), *_attestors(case), *_paired_lift(case)]
+    return [
+        *allowance_terms(case),
+        *kept,
+        *_own_store(case),
+        *_policies(case),
+        *_attestors(case),
+        *_paired_lift(case),
+    ]
 
 
 def _made_since_reset(case: Case) -> Term:

@@ -11,6 +11,7 @@ from ..v1 import epochs as epochs_1
 from ..v1 import transitions as rules_1
 from . import criteria
 from .epochs import attempt_promotion, rollback
+from .permissions import with_permissions
 
 _CLOCK_SKEW_MS = 5 * 60_000
 
@@ -25,7 +26,7 @@ def decide(history: JournalHistory, request: r.Request, moment: Moment) -> Decis
         case r.Register():
             ruling = criteria.register(history, request, moment)
         case r.Genesis():
-            ruling = criteria.genesis(request)
+            ruling = with_permissions(state, request, criteria.genesis(request))
         case r.Import():
             ruling = rules_1.import_item(state, request)
         case r.Revoke():
@@ -33,7 +34,7 @@ def decide(history: JournalHistory, request: r.Request, moment: Moment) -> Decis
         case r.Rollback():
             ruling = rollback(history, request, moment)
         case r.Reconfigure():
-            ruling = criteria.reconfigure(state, request)
+            ruling = with_permissions(state, request, criteria.reconfigure(state, request))
         case r.TrustKey():
             ruling = rules_1.trust_key(state, request)
         case r.DistrustKey():
