@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from ruflo_flywheel import BadInput, EvaluationInput, Flywheel, make_key_pair
 from ruflo_flywheel.inputs.keys import read_public_key, read_signing_key
 from ruflo_flywheel.storage.checkpoint import EVERY_TRANSACTIONS
+from ruflo_flywheel.storage.durable import ensure_folder
 
 from .criteria_fixtures import criteria, evaluation, receipt, submit
 from .fixtures import START_MS, key, policy, scores
@@ -204,6 +205,20 @@ def _keygen(world: World) -> Operation:
     return keygen
 
 
+def _adopt(world: World) -> Operation:
+    """A project in which ruflo serves a policy. tests/test_adoption.py has one with more in it."""
+    world.put("/ledger.pem", key("ledger").to_pem())
+    ensure_folder(world.disk.inner, world.layout.pointer.parent)
+    world.put(POINTER, FOREIGN)
+    return lambda w: Flywheel.adopt_ruflo(w.root, trust=[key("signer").key_id], **w.options)
+
+
+def _drift(world: World) -> Operation:
+    world.create(drift_rollback=True).advance(1, wins=10)
+    scores = {"served_score": 0.1, "predecessor_score": 0.9}
+    return lambda w: w.flywheel.report_drift(1, drifted=True, actor="suite", **scores)
+
+
 def _repair(**how: Any) -> Workload:
     """The damage is in the second transaction, and the backup stops before the last."""
 
@@ -279,6 +294,9 @@ WORKLOADS = {
     "criteria-rollback": Workload(_rollback_under_criteria),
     "keygen": Workload(_keygen, pure=True, untouched="/project/"),
     "export": Workload(_export, pure=True, untouched="/project/.claude-flow/"),
+    "adopt": Workload(_adopt, keeps=FOREIGN),
+    "drift": Workload(_drift),
+    "permit": _order(lambda w, _: w.flywheel.reconfigure(one_call_trust=False, **ORDER)),
     "backup": Workload(_backup, subject="backup", untouched="/project/"),
     "repair-from-backup": _repair(),
     "repair-accept-loss": _repair(accept_loss=True),

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .core.records import Commit as Commit
     from .core.requests import Loss as Loss
     from .core.state import ActivePolicyState as ActivePolicyState
+    from .core.state import Permissions as Permissions
     from .core.state import ReceiptState as ReceiptState
     from .core.state import ServedPolicyState as ServedPolicyState
     from .core.state import Settings as Settings
@@ -62,7 +63,11 @@ if TYPE_CHECKING:
     from .receipts.model import Signature as Signature
     from .receipts.model import Statistics as Statistics
     from .receipts.model import TermVerification as TermVerification
+    from .results import AdoptionResult as AdoptionResult
     from .results import BackedPromotion as BackedPromotion
+    from .results import Check as Check
+    from .results import Diagnosis as Diagnosis
+    from .results import DriftFinding as DriftFinding
     from .results import EpochView as EpochView
     from .results import EvaluationReceipt as EvaluationReceipt
     from .results import EvidenceBudget as EvidenceBudget
@@ -95,12 +100,14 @@ __version__ = "1.0.0"
 # A module is imported when one of its names is first used, so a program loads only what it needs.
 _HOMES = {
     "ActivePolicyState": "core.state",
+    "AdoptionResult": "results",
     "Allowance": "receipts.gates.criteria.model",
     "AuditOptions": "audit.verdict",
     "AuditReport": "audit.report",
     "BackedPromotion": "results",
     "BadInput": "errors",
     "Change": "audit.diff",
+    "Check": "results",
     "Commit": "core.records",
     "CorpusRoles": "receipts.model",
     "Coverage": "audit.report",
@@ -109,6 +116,8 @@ _HOMES = {
     "CriteriaReceipt": "receipts.gates.criteria.receipt",
     "CriteriaReport": "receipts.gates.criteria.report",
     "CriteriaSignature": "receipts.gates.criteria.receipt",
+    "Diagnosis": "results",
+    "DriftFinding": "results",
     "EpochView": "results",
     "EvaluationInput": "evaluation.evaluate",
     "EvaluationReceipt": "results",
@@ -135,6 +144,7 @@ _HOMES = {
     "PairedOutcome": "receipts.model",
     "PairedScore": "evaluation.scores",
     "Payload": "receipts.model",
+    "Permissions": "core.state",
     "PolicySummary": "results",
     "PromotionResult": "results",
     "Receipt": "receipts.model",

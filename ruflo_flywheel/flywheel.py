@@ -9,9 +9,10 @@ from . import limits
 from .audit.diff import Change, changes
 from .audit.listing import JournalLine
 from .common.canonical import canonical
-from .common.values import Json
+from .common.values import Json, JsonObject
 from .core.records import Commit
 from .core.requests import Allowances
+from .core.state import Permissions
 from .evaluation.criteria_files import CriteriaSource
 from .inputs.arguments import actor_name, checked, listed
 from .inputs.door import checks_methods
@@ -25,6 +26,8 @@ from .receipts.gates.criteria.receipt import CriteriaReceipt
 from .receipts.measurements import TaskScores
 from .receipts.model import Receipt
 from .results import (
+    AdoptionResult,
+    Diagnosis,
     EvaluationReceipt,
     Explanation,
     History,
@@ -111,6 +114,8 @@ class Flywheel:
         policy: Mapping[str, Json] | None = None,
         trust: Iterable[KeySource] = (),
         criteria: CriteriaSource | None = None,
+        one_call_trust: bool = True,
+        drift_rollback: bool = False,
         champion_ref: str | None = None,
         gate_version: str | None = None,
         policy_schema_version: str | None = None,
@@ -124,10 +129,15 @@ class Flywheel:
         `trust` lists the public keys whose receipts count. The first promotion adopts whichever of
         champion, gate, schema and envelope is not given. `criteria` is a file or a mapping, and
         without it the store has ruflo's rule. Raises BadInput if there is a store.
+
+        `one_call_trust` and `drift_rollback` are the store's Permissions.
         """
         flywheel = cls(project_root, ledger_key, lock_timeout_s, host, name)
         settings = checked_settings(gate_version, policy_schema_version, safety_envelope_ref)
-        create.create(flywheel._project, policy, champion_ref, settings, trust, criteria)
+        permissions = Permissions(bool(one_call_trust), bool(drift_rollback))
+        create.create(
+            flywheel._project, policy, champion_ref, settings, trust, criteria, permissions
+        )
         return flywheel
 
     @classmethod
@@ -146,6 +156,44 @@ class Flywheel:
         flywheel = cls(project_root, ledger_key, lock_timeout_s, host)
         import_ruflo(flywheel._project, trust)
         return flywheel
+
+    @classmethod
+    def adopt_ruflo(
+        cls,
+        project_root: FilePath,
+        *,
+        trust: Iterable[KeySource] = (),
+        drift_rollback: bool | None = None,
+        dry_run: bool = False,
+        ledger_key: KeySource | None = None,
+        lock_timeout_s: float = limits.LOCK_TIMEOUT_S,
+        host: Host = SYSTEM,
+    ) -> AdoptionResult:
+        """Take over a ruflo project, and say what that changed. Repeating this is safe.
+
+        With `trust`, no other key counts, even for one call. `drift_rollback` says whether
+        ruflo's daemon may roll back a champion, and None leaves that as it is.
+        """
+        from .operations.adoption import adopt
+
+        project = cls(project_root, ledger_key, lock_timeout_s, host)._project
+        return adopt(project, trust, drift_rollback, dry_run=dry_run)
+
+    @classmethod
+    def undo_adoption(
+        cls,
+        project_root: FilePath,
+        *,
+        confirmation: bool = False,
+        dry_run: bool = False,
+        lock_timeout_s: float = limits.LOCK_TIMEOUT_S,
+        host: Host = SYSTEM,
+    ) -> AdoptionResult:
+        """Hand a project back to ruflo, with its history and its champion. Safe to repeat."""
+        from .operations.undo_adoption import undo_adoption
+
+        project = cls(project_root, None, lock_timeout_s, host)._project
+        return undo_adoption(project, confirmation, dry_run=dry_run)
 
     # The four interfaces of ADR-322A, and registration.
 
@@ -283,6 +331,18 @@ class Flywheel:
         """Rebuild the state when `epoch` began, or at a time (UTC unless it has a zone), or now."""
         return replay.replay(self._project, epoch, at)
 
+    def doctor(self) -> Diagnosis:
+        """Check the store, the keys, what is served and git, and give a remedy for each fault."""
+        from .operations.doctor import diagnose
+
+        return diagnose(self._project)
+
+    def ruflo_state(self) -> JsonObject:
+        """Return the history as ruflo's `transaction-state.json` would hold it."""
+        from .operations.ruflo_stores import ruflo_state
+
+        return ruflo_state(self._project)
+
     def audit(self, options: "AuditOptions | None" = None) -> "AuditReport":
         """Check the whole journal, and make every decision again. Damage is a finding."""
         from .audit.verdict import AuditOptions, audit_store
@@ -317,13 +377,20 @@ class Flywheel:
         disallow_substitutions: Iterable[str] = (),
         allow_attestors: Iterable[str] = (),
         disallow_attestors: Iterable[str] = (),
+        one_call_trust: bool | None = None,
+        drift_rollback: bool | None = None,
     ) -> OrderResult:
-        """Change what receipts must match, which expires the pending ones, or the allowances."""
+        """Change what receipts must match, which expires the pending ones, or the allowances.
+
+        `one_call_trust` and `drift_rollback` change the store's Permissions, and None keeps one.
+        """
         return orders.reconfigure(
             self._project,
             checked_settings(gate_version, policy_schema_version, safety_envelope_ref),
             Mandate.of(reason, actor, confirmation),
             criteria,
+            one_call_trust=one_call_trust,
+            drift_rollback=drift_rollback,
             allow_substitutions=allow_substitutions,
             disallow_substitutions=disallow_substitutions,
             allow_attestors=allow_attestors,
@@ -363,6 +430,26 @@ class Flywheel:
         """
         mandate = Mandate.of(reason, actor, confirmation)
         return keys.rotate_ledger_key(self._project, new_key, old_key_lost, mandate)
+
+    def report_drift(
+        self,
+        serving_epoch: int,
+        *,
+        drifted: bool,
+        served_score: float,
+        predecessor_score: float,
+        actor: str | None = None,
+    ) -> OrderResult:
+        """Record how the served champion did against the one before it, on today's data.
+
+        `status` shows a finding of drift. If the store permits it, the champion is rolled back.
+        """
+        from .operations.drift import report_drift
+
+        scores = float(served_score), float(predecessor_score)
+        return report_drift(
+            self._project, serving_epoch, scores, actor_name(actor), drifted=drifted
+        )
 
     # Copies and repair.
 

@@ -6,7 +6,7 @@ from .common.types import Strict
 from .common.values import JsonObject
 from .core.ledger import LedgerCommit
 from .core.requests import Loss
-from .core.state import ActivePolicyState, ReceiptState, ServedPolicyState, Trust
+from .core.state import ActivePolicyState, Permissions, ReceiptState, ServedPolicyState, Trust
 from .core.terms import Term
 from .receipts.gates.criteria.model import Criteria
 from .receipts.gates.criteria.receipt import CriteriaReceipt
@@ -136,6 +136,51 @@ class EvidenceBudget(Strict, frozen=True):
     next_p_value: float | None = None  # What a goal must reach, in a store with criteria.
 
 
+class DriftFinding(Strict, frozen=True):
+    """A check found that an epoch's champion now does worse than the one before it."""
+
+    serving_epoch: int
+    previous_epoch: int
+    served_score: float
+    predecessor_score: float
+    found_at: int
+
+    @property
+    def sentence(self) -> str:
+        """Return the finding in words."""
+        return (
+            f"The champion of epoch {self.serving_epoch} failed a drift check, scoring "
+            f"{self.served_score:.3f} where its predecessor scored {self.predecessor_score:.3f}."
+        )
+
+
+class Check(Strict, frozen=True):
+    """One of `doctor`'s checks. `remedy` is None when it holds."""
+
+    name: str
+    holds: bool
+    finding: str
+    remedy: str | None
+
+
+class Diagnosis(Strict, frozen=True):
+    """All of `doctor`'s checks. It is true if every one holds."""
+
+    success: bool
+    checks: tuple[Check, ...]
+
+    def __bool__(self) -> bool:
+        return self.success
+
+
+class AdoptionResult(Outcome, frozen=True, kw_only=True):
+    """What adopting a ruflo project, or undoing that, changed or would change."""
+
+    changes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    dry_run: bool = False
+
+
 class Status(Strict, frozen=True):
     """Committed against served. `next_command` is None when nothing is off."""
 
@@ -152,6 +197,7 @@ class Status(Strict, frozen=True):
     commit_count: int
     next_command: str | None
     criteria: Criteria | None = None
+    drift: DriftFinding | None = None  # On the epoch that is served now.
 
 
 class PolicySummary(Strict, frozen=True):
@@ -194,6 +240,7 @@ class Keys(Strict, frozen=True):
     ledger_key_file: str | None  # None if it is given as text or through a pipe.
     trust: Trust
     ledger_key_problem: str | None = None  # Why this process could not sign with it.
+    permissions: Permissions = Permissions()
 
 
 class EpochView(Strict, frozen=True):

@@ -6,8 +6,10 @@ import pytest
 
 from .ruflo_support import EXEC, LIBRARY, Stack
 from .support import ROOT, RUFLO, execute
+from .test_adoption import *  # noqa: F403
 from .test_daemon import *  # noqa: F403
 from .test_hook import *  # noqa: F403
+from .test_ruflo_manual import *  # noqa: F403
 
 CACHE = ROOT / ".cache"
 NEWEST_NODE = CACHE / "node-26.10.0" / "bin" / "node"
@@ -21,12 +23,12 @@ def release(version):
 CLAUDE_FLOW = CACHE / "claude-flow-3.43.0" / "node_modules" / "claude-flow"
 RELEASES = {
     "3.39.0": release("3.39.0"),
-    "ruflo 3.42.5": (RUFLO.parents[1] / ".bin" / "ruflo", RUFLO),
-    "claude-flow 3.43.0": (CLAUDE_FLOW / "bin" / "cli.js", CLAUDE_FLOW / "v3/@claude-flow/cli"),
+    "ruflo-3.42.5": (RUFLO.parents[1] / ".bin" / "ruflo", RUFLO),
+    "claude-flow-3.43.0": (CLAUDE_FLOW / "bin" / "cli.js", CLAUDE_FLOW / "v3/@claude-flow/cli"),
 }
 
 
-@pytest.fixture(params=["node", NEWEST_NODE], ids=["installed node", "node 26"])
+@pytest.fixture(params=["node", NEWEST_NODE], ids=["installed-node", "node-26"])
 def node(request):
     return request.param
 

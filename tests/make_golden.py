@@ -48,6 +48,7 @@ def every_kind_of_transaction():
     flywheel.repair(accept_loss=True, **ORDER)
     flywheel.trust_key(signer, **ORDER)
     world.submit(8, wins=20)
+    flywheel.reconfigure(one_call_trust=False, drift_rollback=True, **ORDER)
     flywheel.reconfigure(criteria=criteria(highest_policy=20), **ORDER)
     submit(world, evaluation(9, wins=3))
     assert world.promote(submit(world, evaluation(10, wins=20))).success

@@ -90,3 +90,11 @@ def mcp_tools(command, environment):
             yield tool
         finally:
             server.kill()
+
+
+def git(*words, **options):
+    """Run git in the current folder, and return what it printed."""
+    author = "-c", "user.name=Test", "-c", "user.email=test@example.invalid"
+    ran = execute("git", *author, "-c", "commit.gpgsign=false", *words, **options)
+    assert ran.code == 0, ran
+    return ran.out

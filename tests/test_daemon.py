@@ -5,6 +5,7 @@ import json
 import pytest
 
 from faultsuite.fixtures import key, scores
+from faultsuite.world import ORDER
 from ruflo_flywheel import EvaluationInput, Flywheel, read_served_policy
 from ruflo_flywheel.bridge import daemon
 from ruflo_flywheel.ruflo.retrieval import DEFAULTS
@@ -68,3 +69,49 @@ def test_a_win_is_kept_once_and_says_when_it_is_unsigned(tmp_path, monkeypatch):
     assert flywheel.promote_flywheel_candidate(signed["pendingReceipt"], True).success
     assert "Nothing was kept" in daemon.keep_win(flywheel, 0, DEFAULTS, scores(24))["reason"]
     assert len(flywheel.receipts()) == 2
+
+
+def test_drift_shows_in_status_and_rolls_back_only_where_allowed(stack, patterns, tmp_path, cli):
+    flywheel = store_serving(tmp_path, GOOD, POOR)
+    drift = one_round(stack, tmp_path)["flywheel"]["drift"]
+    assert (drift["drifted"], drift["rolledBack"]) == (True, False)
+    assert (
+        "rollback --to-epoch 0" in drift["reason"] and "failed a drift check" in cli("status").out
+    )
+    assert read_served_policy(tmp_path).params == POOR
+
+    flywheel.reconfigure(drift_rollback=True, **ORDER)
+    report = one_round(stack, tmp_path)
+    assert report["flywheel"]["drift"]["rolledBack"] and flywheel.status().drift is None
+    assert report["lineage"]["served"]["config"] == read_served_policy(tmp_path).params == GOOD
+    rollback = flywheel.show(2).epoch
+    assert (rollback.kind, rollback.actor) == ("rollback", "ruflo daemon")
+    assert daemon.tuning_start(flywheel)["predecessor"] is None and flywheel.audit().valid
+
+
+def test_a_drift_check_that_cannot_act_says_so(tmp_path):
+    flywheel = store_serving(tmp_path, GOOD, POOR)
+    flywheel.reconfigure(drift_rollback=True, **ORDER)
+    assert not daemon.report_drift(flywheel, 0, True, 0.1, 0.9)["rolledBack"]  # An old epoch.
+    assert flywheel.status().drift is None
+    keyless = Flywheel.open(tmp_path, ledger_key=tmp_path / "missing.pem")
+    report = daemon.report_drift(keyless, 1, True, 0.1, 0.9)
+    assert not report["rolledBack"] and "ledger key" in report["reason"]
+    assert flywheel.status().drift.served_score == 0.1
+    assert not daemon.report_drift(flywheel, 1, False, 0.9, 0.9)["rolledBack"]
+    assert (flywheel.status().drift, flywheel.status().state.serving_epoch) == (None, 1)
+
+
+def test_a_daemon_without_the_hook_changes_nothing_in_an_adopted_project(stack, patterns, tmp_path):
+    """Its lineage has a win that it would serve at the start of its next round."""
+    lineage = tmp_path / ".claude-flow" / "flywheel"
+    lineage.mkdir()
+    win = {"generation": 0, "candidateManifestHash": "theirs"}
+    win["candidateManifest"] = {"policy": {"value": GOOD}}
+    (lineage / "generation-0.json").write_text(json.dumps(win))
+    Flywheel.adopt_ruflo(tmp_path)
+    (tmp_path / ".claude-flow" / "neural" / "models.json").unlink()  # Or it searches for a minute.
+    (tmp_path / ".claude-flow" / "harness-active-policy.json").chmod(0o644)  # As it is for root.
+    ran = stack.stock("daemon", "trigger", "-w", "harness", env={"RUFLO_HARNESS_LOOP": "1"})
+    assert '"servedChampion": null' in ran.out
+    assert Flywheel.open(tmp_path).status().pointer == "current"

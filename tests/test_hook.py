@@ -154,6 +154,21 @@ def test_evidence_reset_and_status_have_ruflos_fields(stack, project, tmp_path):
     del theirs["reason"]
     assert theirs.items() <= ours.items() and ours["receiptsExpired"] == 1
     assert project.flywheel.status().evidence.period == 1
+    theirs = printed_json(stack.stock(*FLYWHEEL, "status", cwd=tmp_path / "copy"))
+    ours = stack.flywheel("status")
+    assert ours["ledger"] == theirs["ledger"] and ours["state"].keys() > theirs["state"].keys()
+    differ = {name for name, value in theirs["state"].items() if ours["state"][name] != value}
+    # Ours has numbers where ruflo has their text, and the resets were made at different times.
+    assert differ == {"activePolicy", "evidenceEpochStartedAt", "sequentialResets"}
+
+
+def test_a_store_with_criteria_neither_runs_under_the_hook_nor_exports(stack, tmp_path, cli):
+    (tmp_path / ".claude").mkdir()
+    Flywheel.create(tmp_path, criteria={"goals": [{"metric": "m"}]})
+    ran = stack.hooked(*FLYWHEEL, "status")
+    assert ran.code == 2 and "This store has criteria" in ran.err
+    for words in (["export-ruflo", "out"], ["adopt-ruflo"], ["adopt-ruflo", "--undo", "--confirm"]):
+        assert cli(*words, "--json").json["code"] == "criteria_in_force"
 
 
 @pytest.mark.parametrize(
@@ -264,3 +279,9 @@ def test_print_env_names_a_key_file_and_never_prints_a_key(cli, monkeypatch, tmp
     Path("ledger.pem").write_text(pem)
     printed = cli("exec", "--print-env", "--ledger-key", "ledger.pem").json
     assert printed["RUFLO_FLYWHEEL_LEDGER_KEY"] == str(tmp_path / "ledger.pem")
+
+
+def test_exec_passes_on_a_ledger_key_that_came_through_a_pipe():
+    pem = key("ledger").to_pem().decode()
+    words = "--ledger-key", "/dev/stdin", "--", "printenv", "RUFLO_FLYWHEEL_LEDGER_KEY"
+    assert execute(*EXEC[:-1], *words, input=pem).out == f"{pem}\n"

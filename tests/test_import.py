@@ -173,11 +173,7 @@ def test_a_store_whose_ledger_verifies_is_imported(tmp_path, how):
 
 @needs_ruflo
 def test_whatever_ruflo_registered_and_we_would_refuse_is_kept_as_history(tmp_path, cli):
-    files = [
-        path
-        for path in (DATA / "receipts").glob("*.json")
-        if path.stem not in ("cases", "unreadable-expiry")
-    ]
+    files = [path for path in (DATA / "receipts").glob("*.json") if path.stem != "cases"]
     receipts = {r["payload"]["receiptId"]: r for r in (json.loads(p.read_bytes()) for p in files)}
     ruflo(*(["registerFlywheelReceipt", tmp_path, receipt] for receipt in receipts.values()))
     assert cli("import-ruflo").code == 0
@@ -198,9 +194,9 @@ def test_the_import_says_what_it_left_out(tmp_path, cli):
 def test_a_damaged_store_is_refused_and_left_as_it_is(tmp_path, how):
     world, paths = ruflo_project(tmp_path)
     DAMAGE[how](paths)
-    before = files_in(world.root)
+    before = files_in(tmp_path)
     assert refused(StoreDamaged, take_over, world).code == "ruflo_store_damaged"
-    assert files_in(world.root) == before and not paths.lock.is_symlink()
+    assert files_in(tmp_path) == before and not paths.lock.is_symlink()
 
 
 def test_init_beside_ruflos_store_names_the_import(tmp_path):

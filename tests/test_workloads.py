@@ -17,6 +17,7 @@ ONLY_READ = {
     "Flywheel.audit",
     "Flywheel.criteria",
     "Flywheel.diff",
+    "Flywheel.doctor",
     "Flywheel.head",
     "Flywheel.history",
     "Flywheel.journal",
@@ -25,6 +26,7 @@ ONLY_READ = {
     "Flywheel.receipts",
     "Flywheel.replay",
     "Flywheel.review",
+    "Flywheel.ruflo_state",
     "Flywheel.show",
     "Flywheel.status",
     "Flywheel.task_scores",
@@ -38,6 +40,8 @@ ONLY_READ = {
 }
 # This only calls two methods that are workloads.
 COMPOSED = {"run_flywheel_tick"}
+# It leaves no store for the suite to judge. tests/test_adoption.py fails each of its steps.
+BROKEN_ELSEWHERE = {"Flywheel.undo_adoption"}
 
 
 @cache
@@ -67,7 +71,8 @@ def _transactions(world, subject):
 
 def test_every_public_function_that_writes_is_broken_by_a_workload():
     entered, _ = covered()
-    writers = {n: f for n, f in public_callables(Flywheel) if n not in ONLY_READ | COMPOSED}
+    excused = ONLY_READ | COMPOSED | BROKEN_ELSEWHERE
+    writers = {n: f for n, f in public_callables(Flywheel) if n not in excused}
     assert not [n for n, f in writers.items() if inspect.unwrap(f).__code__ not in entered]
 
 

@@ -14,6 +14,7 @@ import msgspec
 from ..common.values import JsonObject
 from ..errors import FlywheelError
 from ..flywheel import Flywheel
+from ..ruflo.mediation import require_ruflos_rule
 from . import daemon, ledger
 
 _OPERATIONS: dict[str, Callable[..., object]] = {
@@ -39,7 +40,9 @@ _OPERATIONS: dict[str, Callable[..., object]] = {
 def answer(operation: str, root: str, given: JsonObject) -> JsonObject:
     """Run one operation on the store in `root`, and return its value or why it failed."""
     try:
-        value = _OPERATIONS[operation](Flywheel.open(root), **given)
+        flywheel = Flywheel.open(root)
+        require_ruflos_rule(flywheel.criteria())
+        value = _OPERATIONS[operation](flywheel, **given)
     except FlywheelError as error:
         return {"reason": error.reason, "exitCode": error.exit_code}
     return {"value": value}
@@ -51,7 +54,7 @@ def main() -> None:
     # ruflo is still loading, so this is the time to import what its first request will need.
     import_module("cryptography.hazmat.primitives.asymmetric.ed25519")
     if "--verifies" in sys.argv:
-        for library in ("numpy", "cryptography.hazmat.primitives.serialization", "uuid_utils"):
+        for library in ("numpy", "cryptography.hazmat.primitives.serialization"):
             import_module(library)
     for line in sys.stdin.buffer:
         sys.stdout.buffer.write(msgspec.json.encode(answer(**json.loads(line))) + b"\n")

@@ -61,15 +61,13 @@ def keep_win(flywheel: Flywheel, epoch: int, candidate: JsonObject, scores: list
 def report_drift(
     flywheel: Flywheel, epoch: int, drifted: bool, served_score: float, predecessor_score: float
 ) -> Json:
-    """Say what came of a drift check on the champion of `epoch`."""
-    if not drifted:
-        return {"rolledBack": False, "reason": "stable"}
-    reason = (
-        f"The champion has drifted: it scores {served_score:.3f}, and its predecessor "
-        f"{predecessor_score:.3f}. It is still served. To go back, run "
-        f"`ruflo-flywheel rollback --to-epoch {epoch - 1} --reason drift --confirm`."
-    )
-    return {"rolledBack": False, "reason": reason}
+    """Give the store a drift check's result, and say whether that rolled the champion back."""
+    scores = {"served_score": served_score, "predecessor_score": predecessor_score}
+    try:
+        result = flywheel.report_drift(epoch, drifted=drifted, actor="ruflo daemon", **scores)
+    except BadInput as error:  # Such as a missing ledger key. The finding has been kept.
+        return {"rolledBack": False, "reason": f"Nothing was rolled back. {error.reason}"}
+    return {"rolledBack": result.code == "done" and result.materialized, "reason": result.reason}
 
 
 def _predecessor(flywheel: Flywheel, epoch: int) -> JsonObject | None:

@@ -30,8 +30,7 @@ def state(flywheel: Flywheel) -> JsonObject:
 
 def whole_state(flywheel: Flywheel) -> JsonObject:
     """Return all of ruflo's state, as its `status` prints it."""
-    states = {found.receipt_id: found.state for found in flywheel.receipts()}
-    return {**state(flywheel), "receiptStates": states, "commits": commits(flywheel)}
+    return flywheel.ruflo_state() | state(flywheel)
 
 
 def tests(flywheel: Flywheel) -> JsonObject:

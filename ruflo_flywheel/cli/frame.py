@@ -193,6 +193,18 @@ settings_options = options(
 )
 
 
+def drift_rollback_option(default: bool | None) -> Decorator:
+    """Make the option that lets a drift check roll back. A default of None keeps what is set."""
+    help = "Let ruflo's daemon roll back a champion that has drifted."
+    return click.option("--drift-rollback/--no-drift-rollback", default=default, help=help)
+
+
+def one_call_trust_option(default: bool | None) -> Decorator:
+    """Make the option that lets a promotion bring trust. A default of None keeps what is set."""
+    help = "Let a promotion bring its own key or allowance. A new store does."
+    return click.option("--one-call-trust/--no-one-call-trust", default=default, help=help)
+
+
 def outcome(result: Outcome, more: Iterable[str] = ()) -> Reply:
     if getattr(result, "materialized", None) is False:
         return Reply(result, [result.reason], 4)

@@ -23,6 +23,8 @@ from .frame import PLACE, Call, Reply, command, file_option
     "--goal", "goals", multiple=True, metavar="M[:lower]", help="Or just a metric to improve."
 )
 @frame.trust_option
+@frame.one_call_trust_option(True)
+@frame.drift_rollback_option(False)
 @click.option("--champion", "champion_ref", metavar="ID", help="The champion, if not --policy.")
 @frame.settings_options
 def init(call: Call, policy: str | None, goals: tuple[str, ...], **given: Any) -> Reply:

@@ -27,6 +27,10 @@ def _keys(found: Keys) -> Iterator[tuple[str, str]]:
     yield from (("Distrusted", key) for key in found.trust.distrusted_keys)
     yield from (("Substitution", name) for name in found.trust.substitutions)
     yield from (("Attestor", name) for name in found.trust.attestors)
+    if not found.permissions.one_call_trust:
+        yield "Forbidden", "trust that is given for one call"
+    if found.permissions.drift_rollback:
+        yield "Allowed", "a rollback that a drift check orders"
 
 
 @command("trust", 'keys trust signer.pem.pub --reason "our evaluator" --confirm', writes=True)

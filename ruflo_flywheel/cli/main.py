@@ -31,6 +31,8 @@ _GROUPS = {
     "orders": ("revoke", "rollback", "reconfigure", "evidence-reset"),
     "keys": ("keys",),
     "repair": ("backup", "repair"),
+    "doctor": ("doctor",),
+    "adopt": ("adopt-ruflo",),
     "ruflo": ("import-ruflo", "export-ruflo", "exec"),
     "mcp": ("mcp",),
     "completion": ("completion",),

@@ -45,11 +45,13 @@ def _names_option(flag: str, help: str) -> frame.Decorator:
 @_names_option("--disallow-substitution", "Stop allowing it.")
 @_names_option("--allow-attestor", "Accept this attestor's assertions from now on.")
 @_names_option("--disallow-attestor", "Stop accepting them.")
+@frame.one_call_trust_option(None)
+@frame.drift_rollback_option(None)
 @order_options
 def reconfigure(call: Call, confirm: bool, **given: Any) -> Reply:
-    """Change the criteria, gate, schema, envelope or allowances.
+    """Change the criteria, gate, schema, envelope, allowances or permissions.
 
-    Any change but one of allowances expires every pending receipt.
+    Any change but one of allowances or permissions expires every pending receipt.
     """
     confirmation = call.confirmed(confirm, "Reconfigure the store?")
     return outcome(call.open().reconfigure(confirmation=confirmation, **given))

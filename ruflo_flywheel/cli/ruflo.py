@@ -10,6 +10,7 @@ import click
 from ..common.text import counted
 from ..errors import BadInput
 from ..flywheel import Flywheel
+from ..inputs.keys import is_pipe, read_signing_key
 from ..ruflo.fence import RufloPaths
 from ..ruflo.launch import become, hook_settings
 from ..storage.durable import reporting
@@ -59,6 +60,9 @@ def export_ruflo(call: Call, folder: str) -> Reply:
 def execute(call: Call, print_env: bool, words: tuple[str, ...]) -> Reply:
     """Run a command, usually ruflo, with this authority underneath it."""
     given = {LEDGER_KEY_VARIABLE: call.ledger_key} if call.ledger_key else {}
+    if call.ledger_key and is_pipe(call.ledger_key) and not print_env:
+        # A pipe can be read once, and would not reach the Python that ruflo starts.
+        given[LEDGER_KEY_VARIABLE] = read_signing_key(call.ledger_key).to_pem().decode()
     current = os.environ | given
     settings = hook_settings(current)
     if print_env:

@@ -47,5 +47,8 @@ def _status(found: Status) -> Iterator[tuple[str, str]]:
         yield "Journal", f"{found.unacknowledged_bytes} bytes are not acknowledged yet"
     if not found.fenced:
         yield "Fence", "missing: a ruflo without the hook could keep a second history"
+    if found.drift:
+        yield "Drift", found.drift.sentence
+        yield "", f"To go back, give `rollback` the option --to-epoch {found.drift.previous_epoch}."
     if found.next_command:
         yield "Next", found.next_command

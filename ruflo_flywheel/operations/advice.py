@@ -17,6 +17,8 @@ _ADVICE = {
     "unsigned": "Evaluate again with --private-key.",
     "untrusted_signer": "If it should be, promote with --public-key FILE, or run "
     f"`ruflo-flywheel keys trust FILE {_ORDER}`.",
+    "one_call_trust_forbidden": "Promote without it. An operator can trust it for good, with "
+    "`ruflo-flywheel keys trust` or `ruflo-flywheel reconfigure`.",
     "substitution_not_allowed": "To allow that, run "
     f"`ruflo-flywheel reconfigure --allow-substitution {{actual}} {_ORDER}`.",
     "attestor_not_allowed": "To allow them, run "

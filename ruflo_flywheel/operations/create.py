@@ -7,7 +7,7 @@ from msgspec import UNSET
 from ..common.exact import exact_id
 from ..common.values import Json
 from ..core.requests import Genesis
-from ..core.state import Settings
+from ..core.state import Permissions, Settings
 from ..errors import BadInput, StorageFailed
 from ..evaluation.criteria_files import CriteriaSource, require_inside
 from ..inputs.arguments import require_content_id
@@ -30,6 +30,7 @@ def create(
     settings: Settings,
     trust: Iterable[KeySource],
     criteria: CriteriaSource | None,
+    permissions: Permissions,
 ) -> None:
     """Write a new store, and its ledger key if there is none, and serve its first policy."""
     layout, host = project.layout, project.host
@@ -48,7 +49,7 @@ def create(
         require_no_store(layout, host)
         if layout.name is None:
             require_no_ruflo_store(host.disk, layout.root)
-        _require_a_free_pointer(project)
+        require_a_free_pointer(project)
         key, _ = project.keyring.provide(project.keyring.named)
         genesis = Genesis(
             host.new_id(host.clock()),
@@ -57,6 +58,7 @@ def create(
             first.params if first else None,
             settings,
             trusted,
+            permissions=UNSET if permissions == Permissions() else permissions,
             criteria=rule,
             envelope=envelope,
         )
@@ -64,7 +66,7 @@ def create(
     start_serving(project)
 
 
-def _require_a_free_pointer(project: Project) -> None:
+def require_a_free_pointer(project: Project) -> None:
     """Refuse to take serving back to epoch 0, as a new store would in a clone of a project."""
     path = project.layout.pointer
     require_replaceable_pointer(project.host.disk, project.layout)

@@ -20,7 +20,7 @@ from ..core.rules import terms_of
 from ..core.rules.case import AnyCase, any_case_for
 from ..core.rules.v1.eligibility import trusts
 from ..core.rules.v2.criteria_terms import report_for
-from ..core.state import EvidencePeriod, State
+from ..core.state import EvidencePeriod, Permissions, State
 from ..core.steps import AdvanceLedger, RaiseEpoch, RecordCommit, SwapChampion
 from ..core.terms import Term, not_registered
 from ..errors import BadInput
@@ -139,6 +139,7 @@ def _terms_then(
         trust=history.trust_at(head.serving_epoch),
         evidence=EvidencePeriod(),
         serving=None,
+        permissions=Permissions(),  # What is forbidden now may have been allowed then.
         envelope=None,
     )
     entry = case.entry._replace(status="evaluated", promoted_at=0)

@@ -30,7 +30,7 @@ def list_keys(project: Project) -> Keys:
             project.keyring.find(key_id)
     except (BadInput, StorageFailed) as error:
         problem = error.reason
-    return Keys(key_id, public_pem(key_id), file, state.trust, problem)
+    return Keys(key_id, public_pem(key_id), file, state.trust, problem, state.permissions)
 
 
 def trust_key(project: Project, key: KeySource, mandate: Mandate) -> OrderResult:

@@ -83,16 +83,24 @@ def reconfigure(
     project: Project,
     settings: Settings,
     mandate: Mandate,
-    criteria: CriteriaSource | None,
+    criteria: CriteriaSource | None = None,
+    *,
+    one_call_trust: bool | None = None,
+    drift_rollback: bool | None = None,
     **allowances: Iterable[str],
 ) -> OrderResult:
     """Change settings, and the lists in `allowances`, which are named as a Reconfigure's are."""
     lists = {name: listed(values, "allowances") for name, values in allowances.items()}
     rule, envelope = checked_criteria(criteria, settings)
     order = r.Reconfigure(mandate.reason, mandate.actor, settings, criteria=rule, envelope=envelope)
-    order = replace(order, **lists)
+    order = replace(
+        order,
+        one_call_trust=UNSET if one_call_trust is None else bool(one_call_trust),
+        drift_rollback=UNSET if drift_rollback is None else bool(drift_rollback),
+        **lists,
+    )
     if order == r.Reconfigure(mandate.reason, mandate.actor):
-        raise BadInput("invalid_argument", "Name a setting or an allowance to change.")
+        raise BadInput("invalid_argument", "Name a setting, allowance or permission to change.")
     return give_order(project, order, mandate, "Reconfigured.")
 
 

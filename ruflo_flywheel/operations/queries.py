@@ -24,6 +24,7 @@ from ..receipts.model import Synopsis
 from ..results import EvidenceBudget, History, ReceiptSummary, Status
 from ..ruflo.fence import is_fenced
 from ..storage.survey import Survey, check_newest_head
+from .drift import current_finding
 from .explain import case_now
 from .project import Project
 from .promote import promotion_is_disabled
@@ -60,6 +61,7 @@ def status(project: Project, survey: Survey) -> Status:
         commit_count=state.commit_count,
         next_command=None if settled and fenced else project.layout.command("recover"),
         criteria=state.criteria,
+        drift=current_finding(project, state),
     )
 
 

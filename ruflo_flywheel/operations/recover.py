@@ -5,6 +5,7 @@ from msgspec.structs import asdict
 from ..core.terms import failed
 from ..results import MaterializationResult, RecoveryResult
 from ..ruflo.fence import raise_fence
+from ..ruflo.obstacles import restore_obstacles
 from ..storage.gitignore import ignore_serving_files
 from ..storage.writer import Writer
 from .answers import refusal, try_to_serve
@@ -42,6 +43,7 @@ def recover(project: Project) -> RecoveryResult:
         result = asdict(_serve(writer))
         result["idempotent"] &= not (finished_bytes or discarded_bytes)
         fenced = project.layout.name is not None or raise_fence(project.host, project.layout)
+        restore_obstacles(project.host, project.layout)
         if result["success"]:
             ignore_serving_files(project.host.disk, project.layout)
         return RecoveryResult(

@@ -1,17 +1,21 @@
 """Making a store from ruflo's own, and writing ours out as one of ruflo's."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+
+import msgspec
+from msgspec import UNSET
 
 from ..common.text import counted
 from ..common.values import JsonObject
 from ..core.records import Malformed
 from ..core.replay import EMPTY
-from ..core.requests import Genesis
+from ..core.requests import Genesis, Request
+from ..core.state import Permissions
 from ..errors import BadInput
 from ..inputs.files import FilePath
 from ..inputs.keys import KeySource, read_public_keys
 from ..results import OrderResult
-from ..ruflo.exporter import export_store
+from ..ruflo.exporter import RufloLedger, export_store
 from ..ruflo.importer import RufloStore
 from ..storage.durable import reporting
 from ..storage.layout import Layout
@@ -21,7 +25,10 @@ from .project import Project
 
 
 def import_ruflo(
-    project: Project, trust: Iterable[KeySource], served: JsonObject | None = None
+    project: Project,
+    trust: Iterable[KeySource],
+    served: JsonObject | None = None,
+    permissions: Permissions | None = None,
 ) -> None:
     """Write a store with the history of ruflo's, unless that was done, and serve its champion.
 
@@ -33,17 +40,43 @@ def import_ruflo(
         source = RufloStore(host.disk, layout.root)
         if not _is_imported(project, source.digest, trusted):
             require_no_store(layout, host)
-            key, _ = project.keyring.provide(project.keyring.named)
-            lineage_id = host.new_id(host.clock())
-            genesis = Genesis(
-                lineage_id, key.key_id, trusted_keys=trusted, imported_from=source.digest
-            )
-            requests = source.requests(genesis, host, served)
-            try:
-                create_store(layout, host, requests, lambda _: key)
-            except Malformed as error:
-                raise source.damaged(error.problem) from None
+            _write_store(project, source, trusted, served, permissions or Permissions())
     start_serving(project)
+
+
+def _write_store(
+    project: Project,
+    source: RufloStore,
+    trusted: tuple[str, ...],
+    served: JsonObject | None,
+    permissions: Permissions,
+) -> None:
+    host = project.host
+    key, place = project.keyring.choose(project.keyring.named)
+    genesis = Genesis(
+        host.new_id(host.clock()),
+        key.key_id,
+        trusted_keys=trusted,
+        imported_from=source.digest,
+        permissions=UNSET if permissions == Permissions() else permissions,
+    )
+
+    def requests() -> Iterator[Request]:
+        yield from source.requests(genesis, host, served)
+        place.keep(key)  # Only now, so that a refused import leaves no key behind.
+        source.stop_ruflo(host)
+
+    try:
+        create_store(project.layout, host, requests(), lambda _: key)
+    except Malformed as error:
+        raise source.damaged(error.problem) from None
+
+
+def ruflo_state(project: Project) -> JsonObject:
+    """Return the history as ruflo's own store would hold it."""
+    ledger = project.store.read(lambda survey: RufloLedger(project.store, survey.state.length))
+    state: JsonObject = msgspec.to_builtins(ledger.ruflo_state())
+    return state
 
 
 def export_ruflo(project: Project, folder: FilePath) -> OrderResult:

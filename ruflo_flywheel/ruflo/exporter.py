@@ -23,6 +23,7 @@ from ..storage.layout import FILE_BITS, Layout
 from ..storage.pointer import encode_pointer, pointer_for
 from ..storage.store import Store
 from .fence import RufloPaths
+from .mediation import require_ruflos_rule
 from .model import RufloState
 
 
@@ -81,6 +82,7 @@ class RufloLedger:
         self._since_reset: set[str] = set()  # Only these receipts can still be pending.
         state = EMPTY
         for transaction, after in store.journal.replay(EMPTY, length):
+            require_ruflos_rule(after.criteria)
             self._observe(state, transaction)
             state = after
         self.history = JournalHistory(state, store.journal.transaction_at)

@@ -105,7 +105,6 @@ class RufloStore:
                 champion.ref, params, champion.settings, evidence, state.sequential_resets
             )
         )
-        self._stop_ruflo(host)
 
     def damaged(self, problem: str, path: Path | None = None) -> StoreDamaged:
         """Build the error for a store that cannot be imported."""
@@ -153,8 +152,8 @@ class RufloStore:
             known[ref] = champion
             yield r.ImportedCommit(commit, champion.settings, champion.params)
 
-    def _stop_ruflo(self, host: Host) -> None:
-        """Fence ruflo, and see that it wrote nothing. This is last, so a refusal leaves it be."""
+    def stop_ruflo(self, host: Host) -> None:
+        """Fence ruflo, and see that it wrote nothing. Call it last, so a refusal leaves it be."""
         if not ruflo_is_writing(host, self._root):
             raise_fence(host, Layout(self._root))
             if digest_id(self._read(self._paths.state, _STATE_BYTES)) == self.digest:

@@ -2,7 +2,18 @@
 
 from ..common.canonical import content_id
 from ..common.values import Json, JsonObject, check_value
+from ..errors import BadInput
 from ..receipts.policy import encode_fractions
+
+
+def require_ruflos_rule(criteria: object) -> None:
+    """Raise BadInput if a store has criteria, whose receipts ruflo cannot read."""
+    if criteria is not None:
+        raise BadInput(
+            "criteria_in_force",
+            "This store has criteria, and ruflo cannot read their receipts, so it neither runs "
+            "under the hook nor exports to ruflo. Use ruflo-flywheel's own commands on it.",
+        )
 
 
 def is_baseline(baseline_ref: str, params: JsonObject, defaults: JsonObject) -> bool:

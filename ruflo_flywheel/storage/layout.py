@@ -5,6 +5,7 @@ A project has one store for each policy: at most one without a name, and any num
 
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from ..errors import BadInput
@@ -33,6 +34,7 @@ class Layout:
         self.checkpoint = self.folder / "checkpoint"
         self.recent = self.folder / "checkpoint.recent"
         self.quarantine = self.folder / "quarantine"
+        self.drift = self.folder / "drift.json"
         self.scores = self.folder / "scores"
         self.pointer = self.root / ".claude-flow" / f"harness-active-policy{suffix}.json"
         self.proof = self.pointer.with_suffix(".proof.json")
@@ -105,7 +107,7 @@ def find_project(start: Path, disk: Disk, name: str | None = None) -> Path:
 
     Failing that, return the nearest that holds any store, so that the refusal can list them.
     """
-    for folder in (start, *start.parents):
+    for folder in _upwards(start, disk):
         if disk.info(Layout(folder, name).folder):
             return folder
     return find_any_project(start, disk)
@@ -113,4 +115,18 @@ def find_project(start: Path, disk: Disk, name: str | None = None) -> Path:
 
 def find_any_project(start: Path, disk: Disk) -> Path:
     """Return the nearest folder, from `start` upwards, that holds any store; else `start`."""
-    return next((f for f in (start, *start.parents) if store_names(f, disk)), start)
+    return next((f for f in _upwards(start, disk) if store_names(f, disk)), start)
+
+
+def _upwards(start: Path, disk: Disk) -> Iterator[Path]:
+    """Yield `start` and the folders above it, up to the top of a git worktree.
+
+    A worktree is a project of its own, whether or not its folder is inside the main checkout.
+    """
+    for folder in (start, *start.parents):
+        yield folder
+        try:
+            if re.match(b"gitdir: .*/worktrees/", disk.read(folder / ".git", 0, 4096)):
+                return
+        except OSError:  # There is no `.git`, or it is the folder of a main checkout.
+            continue

@@ -1,0 +1,69 @@
+"""The command `adopt-ruflo`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..flywheel import Flywheel
+from ..results import AdoptionResult
+from ..storage.durable import reporting
+from ..storage.host import SYSTEM
+from ..storage.layout import Layout, find_project
+from . import frame
+from .frame import Call, Reply, command, outcome
+from .ruflo import left_out_note
+
+
+@command("adopt-ruflo", "adopt-ruflo --trust signer.pem.pub", writes=True)
+@frame.trust_option
+@frame.drift_rollback_option(None)
+@click.option("--dry-run", is_flag=True, help="Only say what would change.")
+@click.option("--undo", is_flag=True, help="Hand the project back. The champion stays served.")
+@frame.confirm_option
+def adopt_ruflo(
+    call: Call,
+    trust: tuple[str, ...],
+    drift_rollback: bool | None,
+    dry_run: bool,
+    undo: bool,
+    confirm: bool,
+) -> Reply:
+    """Take over a ruflo project, or mend what has come undone. Repeating this is safe.
+
+    With --trust, only the signers that the store trusts count, whichever key a command brings.
+    """
+    with reporting(Path(), writing=False):
+        root = _project_root(call)
+        had_store = SYSTEM.disk.info(Layout(root).folder) is not None
+    if undo:
+        if trust or drift_rollback is not None:
+            raise click.UsageError("--undo takes neither --trust nor --drift-rollback.")
+        confirmation = dry_run or call.confirmed(confirm, f"Hand {root} back to ruflo?")
+        result = Flywheel.undo_adoption(
+            root, confirmation=confirmation, dry_run=dry_run, lock_timeout_s=call.lock_timeout
+        )
+        return outcome(result, _lines(result))
+    options: dict[str, Any] = {"ledger_key": call.ledger_key, "lock_timeout_s": call.lock_timeout}
+    result = Flywheel.adopt_ruflo(
+        root, trust=trust, drift_rollback=drift_rollback, dry_run=dry_run, **options
+    )
+    lines = _lines(result)
+    if not (had_store or dry_run):
+        flywheel = Flywheel.open(root, **options)
+        lines += left_out_note(flywheel)
+        if key_file := flywheel.keys().ledger_key_file:
+            lines.append(f"The ledger key is {key_file}. Back it up: every promotion needs it.")
+    return outcome(result, lines)
+
+
+def _project_root(call: Call) -> Path:
+    """Return the folder given, or this one if it is ruflo's, or else the store's above."""
+    here = Path(call.here).absolute()
+    if call.project_root or SYSTEM.disk.info(here / ".claude-flow" / "config.yaml"):
+        return here
+    return find_project(here, SYSTEM.disk)
+
+
+def _lines(result: AdoptionResult) -> list[str]:
+    return [*(f"- {change}" for change in result.changes), *result.notes]

@@ -1,0 +1,42 @@
+"""The command `doctor`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ..results import Diagnosis
+from ..storage.durable import reporting
+from ..storage.host import SYSTEM
+from ..storage.layout import find_any_project, store_names
+from .frame import Call, Reply, command
+from .output import table
+
+
+@command("doctor", "doctor", writes=True)
+def doctor(call: Call) -> Reply:
+    """Check the set-up, and give a remedy for whatever fails. Changes nothing.
+
+    Without --name, every store of the project is checked.
+    """
+    checks = []
+    for name in _names(call):
+        for check in call._replace(name=name).open().doctor().checks:
+            checks.append(check if name is None else replace(check, name=f"{name}: {check.name}"))
+    diagnosis = Diagnosis(all(check.holds for check in checks), tuple(checks))
+    return Reply(diagnosis, table(_rows(diagnosis)), 0 if diagnosis.success else 1)
+
+
+def _names(call: Call) -> list[str | None]:
+    if call.name is not None:
+        return [call.name]
+    with reporting(Path(), writing=False):
+        root = Path(call.project_root or find_any_project(Path.cwd(), SYSTEM.disk))
+        return store_names(root, SYSTEM.disk) or [None]
+
+
+def _rows(diagnosis: Diagnosis) -> Iterator[tuple[str, str, str]]:
+    for check in diagnosis.checks:
+        yield "ok" if check.holds else "FAILED", check.name, check.finding
+        if check.remedy:
+            yield "", "", check.remedy

@@ -1,0 +1,52 @@
+"""Asking git about a project's files. Outside a repository, or without git, nothing is in git."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Iterable
+from pathlib import Path
+
+from ..errors import StorageFailed
+
+
+def tracked(root: Path, patterns: Iterable[str]) -> list[str]:
+    """List the files in git's index that match, by their paths from `root`."""
+    return _list_files(root, ["--cached"], patterns)
+
+
+def stageable(root: Path, patterns: Iterable[str]) -> list[str]:
+    """List the files that match and that `git add` would take, tracked or not."""
+    return _list_files(root, ["--cached", "--others", "--exclude-standard"], patterns)
+
+
+def untrack(root: Path, patterns: Iterable[str]) -> None:
+    """Take the files that match out of git's index, and leave them on disk."""
+    _run(root, "rm", "--cached", "-r", "--force", "--quiet", "--ignore-unmatch", "--", *patterns)
+
+
+def unstage(root: Path, patterns: Iterable[str]) -> None:
+    """Make git's index agree with the last commit on the files that match."""
+    if _in_repository(root):
+        _run(root, "reset", "--quiet", "--", *patterns)
+
+
+def _list_files(root: Path, kinds: list[str], patterns: Iterable[str]) -> list[str]:
+    if not _in_repository(root):
+        return []
+    listed = _run(root, "ls-files", "-z", *kinds, "--", *patterns)
+    return [os.fsdecode(name) for name in listed.split(b"\0") if name]
+
+
+def _in_repository(root: Path) -> bool:
+    has_git_folder = any((folder / ".git").exists() for folder in (root, *root.parents))
+    return has_git_folder and shutil.which("git") is not None
+
+
+def _run(root: Path, *words: str) -> bytes:
+    command = ["git", "-C", str(root), *words]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    if done.returncode:
+        complaint = done.stderr.decode(errors="replace").strip().partition("\n")[0]
+        reason = f"`git {words[0]}` failed in {root} ({complaint}). Fix that, and repeat this."
+        raise StorageFailed("io_failed", reason)
+    return done.stdout

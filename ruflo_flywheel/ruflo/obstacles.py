@@ -1,0 +1,87 @@
+"""Keeping a ruflo without the hook off the pointer, even when it runs as root.
+
+Such a ruflo has two ways to the pointer, and each goes through one path. An obstacle is the wrong
+kind of thing at that path, which no permission overrides and which ruflo passes over in silence:
+
+- Every command copies `.claude/proven-config.json`, the champion that ships with ruflo, into the
+  pointer. A folder of that name can be neither written nor read, by this release or the next.
+- The daemon serves and rolls back what its lineage in `.claude-flow/flywheel/` says. With a file
+  of that name it has no lineage, and cannot begin one.
+"""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from ..storage.disk import Access, Disk
+from ..storage.durable import ensure_folder, replace_file, sync_name
+from ..storage.gitignore import ignore
+from ..storage.host import Host
+from ..storage.layout import Layout
+
+_NOTICE = (
+    b"# ruflo-flywheel put this here, so that ruflo cannot overwrite the served policy.\n"
+    b"# `ruflo-flywheel adopt-ruflo --undo` takes it away.\n*\n"
+)
+
+
+class Obstacle(NamedTuple):
+    """The path that is blocked, and the file with our notice: that path itself, or one in it."""
+
+    path: str
+    notice: str
+    keeps_off: str
+
+    def stands(self, disk: Disk, root: Path) -> bool:
+        """Say whether the obstacle is in place."""
+        try:
+            return disk.read(root / self.notice, 0, len(_NOTICE)) == _NOTICE
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            return False
+        except PermissionError:  # How Windows refuses to read a folder.
+            return False
+
+    def place(self, host: Host, layout: Layout) -> None:
+        """Put the obstacle in place. What ruflo had there moves into the store's folder."""
+        disk, blocked = host.disk, layout.root / self.path
+        if disk.info(blocked):
+            kept = adoption_folder(layout) / blocked.name
+            if disk.info(kept):
+                kept = kept.with_name(f"{kept.name}.{host.new_id(host.clock())}")
+            move(disk, blocked, kept)
+        ensure_folder(disk, (layout.root / self.notice).parent)
+        replace_file(disk, layout.root / self.notice, [_NOTICE], Access(0o644))
+
+    def remove(self, disk: Disk, root: Path) -> None:
+        """Take the obstacle away."""
+        remove = disk.unlink if self.notice == self.path else disk.remove_folder
+        remove(root / self.path)
+        sync_name(disk, root / self.path)
+
+
+# The notice in the folder is its `.gitignore`, whose last line hides the folder from git.
+START_UP = Obstacle(
+    ".claude/proven-config.json", ".claude/proven-config.json/.gitignore", "ruflo's start-up"
+)
+DAEMON = Obstacle(".claude-flow/flywheel", ".claude-flow/flywheel", "a daemon without the hook")
+OBSTACLES = START_UP, DAEMON
+
+
+def adoption_folder(layout: Layout) -> Path:
+    """Return where adoption keeps what it displaced. A project is adopted if this exists."""
+    return layout.folder / "adoption"
+
+
+def restore_obstacles(host: Host, layout: Layout) -> None:
+    """Put back any obstacle that an adopted project has lost."""
+    if host.disk.info(adoption_folder(layout)):
+        for obstacle in OBSTACLES:
+            if not obstacle.stands(host.disk, layout.root):
+                obstacle.place(host, layout)
+        ignore(host.disk, layout.pointer.parent, [Path(DAEMON.path).name], hidden=True)
+
+
+def move(disk: Disk, source: Path, target: Path) -> None:
+    """Rename a file or a folder into another folder, durably."""
+    disk.rename(source, target)
+    sync_name(disk, target)
+    sync_name(disk, source)

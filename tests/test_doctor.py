@@ -1,0 +1,86 @@
+"""`doctor` finds each fault of a set-up, and the remedy that it gives works."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from faultsuite.fixtures import key
+from faultsuite.world import JOURNAL, ORDER, POINTER
+from ruflo_flywheel.ruflo.fence import RufloPaths
+
+from .ruflo_support import git
+from .support import ROOT, files_in
+
+
+@pytest.fixture
+def sound(project):
+    (project.base / "ledger.pem").chmod(0o600)
+    git("init")
+    project.advance(1)
+    return project
+
+
+def failing(cli):
+    ran = cli("doctor", "--json")
+    failed = {check["name"]: check["remedy"] for check in ran.json["checks"] if not check["holds"]}
+    assert (ran.code, ran.json["success"]) == ((1, False) if failed else (0, True))
+    return failed
+
+
+def test_a_sound_project_passes_and_is_not_written_to(sound, cli):
+    before = files_in(sound.root)
+    assert failing(cli) == {} and files_in(sound.root) == before
+    assert sound.flywheel.doctor() and "FAILED" not in cli("doctor").out
+
+
+MENDED_BY_A_COMMAND = {
+    "store": lambda project: project.put(JOURNAL, project.get(JOURNAL) + b'{"torn'),
+    "pointer": lambda project: project.put(POINTER, b'{"championId": "theirs"}'),
+    "proof": lambda project: project.layout.proof.unlink(),
+    "fence": lambda project: RufloPaths(project.root).lock.unlink(),
+}
+
+
+@pytest.mark.parametrize("name", MENDED_BY_A_COMMAND)
+def test_the_remedy_works(sound, cli, name):
+    MENDED_BY_A_COMMAND[name](sound)
+    remedy = failing(cli)[name]
+    assert remedy in cli("doctor").out
+    assert cli(*shlex.split(re.search("`ruflo-flywheel (.*?)`", remedy)[1])).code == 0
+    assert failing(cli) == {}
+
+
+def test_a_damaged_store_is_a_failed_check(sound, cli):
+    sound.put(JOURNAL, sound.get(JOURNAL)[:-9])
+    assert "repair" in failing(cli)["store"]
+
+
+def test_a_ledger_key_that_is_exposed_or_missing(sound, cli):
+    (sound.base / "ledger.pem").chmod(0o644)
+    assert "chmod" in failing(cli)["ledger key"]
+    (sound.base / "ledger.pem").unlink()
+    assert "--ledger-key" in failing(cli)["ledger key"]
+
+
+def test_a_store_that_nobody_can_promote_in(sound, cli):
+    sound.flywheel.reconfigure(one_call_trust=False, **ORDER)
+    sound.flywheel.distrust_key(key("signer").key_id, **ORDER)
+    assert "keys trust" in failing(cli)["signers"]
+
+
+def test_what_git_would_take(sound, cli):
+    Path("unrelated.pem").write_bytes(key("other").to_pem())
+    assert failing(cli) == {}
+    Path("signer.pem").write_bytes(key("signer").to_pem())
+    assert failing(cli) == {"git": "Add each to a .gitignore."}
+    Path("signer.pem").unlink()
+    git("add", "--force", sound.layout.pointer)
+    assert "git rm --cached" in failing(cli)["git"]
+
+
+def test_every_store_of_the_project_is_checked(sound, cli):
+    assert cli("init", "--name", "router", "--policy", ROOT / "examples" / "policy.json").code == 0
+    Path(".claude-flow/harness-active-policy-router.json").unlink()
+    assert failing(cli) == {"router: pointer": "Run `ruflo-flywheel recover --name router`."}
