@@ -32,7 +32,7 @@ class Excerpt(NamedTuple):
 
 
 class EmphasisedLine(NamedTuple):
-    """A line in three pieces. `middle` is where it differs from its other version, if it has one."""
+    """A line in three pieces. `middle` is where it differs from its other version, if any."""
 
     kind: Kind
     start: str
