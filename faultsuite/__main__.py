@@ -81,9 +81,11 @@ def _leave_the_users_keys_alone(scratch: str) -> None:
 
 
 def _report(tallies: dict[str, Tally], replay: list[str]) -> dict[str, Any]:
-    families: dict[str, dict[str, int]] = {}
+    families: dict[str, dict[str, float]] = {}
     for name, tally in tallies.items():
-        row = families.setdefault(name.partition("/")[0], {"cases": 0, "violations": 0})
+        family = name.partition("/")[0]
+        row = families.setdefault(family, {"cases": 0, "violations": 0, "cpuSeconds": 0})
+        row["cpuSeconds"] = round(row["cpuSeconds"] + tally.cpu_s, 2)
         row["cases"] += 0 if tally.skipped else tally.cases
         row["violations"] += len(tally.violations)
     violations = [
@@ -91,11 +93,15 @@ def _report(tallies: dict[str, Tally], replay: list[str]) -> dict[str, Any]:
         for name, tally in tallies.items()
         for problem in tally.violations
     ]
+    states = len(set[bytes]().union(*(tally.crash_states for tally in tallies.values())))
+    largest = max(tallies, key=lambda name: len(tallies[name].crash_states))
+    share = len(tallies[largest].crash_states) / states if states else None
     return {
         "success": not violations,
         "families": families,
         "realKills": sum(tally.kills for tally in tallies.values()),
-        "distinctCrashStates": len(set[bytes]().union(*(t.crash_states for t in tallies.values()))),
+        "distinctCrashStates": states,
+        "largestShare": {"job": largest, "share": share} if share else None,
         "caught": {name: tally.caught_by for name, tally in tallies.items() if tally.caught_by},
         "skipped": {name: tally.skipped for name, tally in tallies.items() if tally.skipped},
         "violations": violations,
@@ -104,13 +110,16 @@ def _report(tallies: dict[str, Tally], replay: list[str]) -> dict[str, Any]:
 
 def _lines(report: dict[str, Any]) -> Iterator[str]:
     rows = [
-        (name, f"{row['cases']:,}", row["violations"]) for name, row in report["families"].items()
+        (name, f"{row['cases']:,}", row["violations"], f"{row['cpuSeconds']:.0f} s")
+        for name, row in report["families"].items()
     ]
-    yield from table([("FAMILY", "CASES", "VIOLATIONS"), *rows])
+    yield from table([("FAMILY", "CASES", "VIOLATIONS", "CPU"), *rows])
     yield (
         f"{report['realKills']:,} real kills, {report['distinctCrashStates']:,} distinct crash "
         f"states, {len(report['caught'])} planted bugs caught, in {report['seconds']} s."
     )
+    if largest := report["largestShare"]:
+        yield f"The largest share of crash states is {largest['share']:.1%}, from {largest['job']}."
     for name, why in report["skipped"].items():
         yield f"Skipped {name}: {why}."
     for violation in report["violations"]:

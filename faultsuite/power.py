@@ -15,7 +15,20 @@ from .watched import Call, at_boundaries
 from .workloads import WORKLOADS, Operation
 from .world import World
 
-_DRY_SPELL = 200  # After this many cuts in a row with nothing new, a boundary is taken as spent.
+# A workload that writes much has endless crash states, so `--long` gives each the same quota.
+_QUOTA_WHEN_LONG = 7_000
+_FEWEST_NEW = 100  # A round that finds fewer new states than this is a workload's last.
+
+
+class Effort(NamedTuple):
+    """How many cuts one round makes at each boundary."""
+
+    tries: int
+    recoveries: int  # How many of those are followed by cuts during recovery.
+    again: int  # The cuts at each boundary of a recovery or a repeat.
+
+
+_USUAL, _LONG = Effort(10, 1, 2), Effort(60, 2, 4)
 
 
 class Moment(NamedTuple):
@@ -43,15 +56,11 @@ class Cutter:
 
     def cut(self, moment: Moment, rng: Random, tries: int, story: str) -> Iterator[SimDisk]:
         """Check up to `tries` new outcomes of a cut at this moment, and yield each untouched."""
-        dry = 0
         for number in range(tries):
             disk = moment.disk.power_cut(rng if number else None)
             image = disk.image()
             state = digest(image)
-            dry = dry + 1 if (state, moment.told) in self._seen else 0
-            if dry >= _DRY_SPELL:
-                return
-            if not dry:
+            if (state, moment.told) not in self._seen:
                 self._seen.add((state, moment.told))
                 self._tally.crash_states.add(state)
                 with self._tally.case(f"{story}power cut {number} after {moment.label}"):
@@ -63,35 +72,43 @@ class Cutter:
             for _ in self.cut(moment, rng, tries, story):
                 pass
 
+    def cut_once_round(self, first: list[Moment], rng: Random, effort: Effort) -> None:
+        """Cut at each moment of the operation, of the recovery after, and of a repeat."""
+        subject = self._subject
+        # `recover` may put the pointer right, so a pure operation settles the journal by itself.
+        recovery = subject.operation if subject.workload.pure else self._recover
+        for moment in first:
+            # The first cut loses everything, which leaves recovery nothing to do.
+            for number, disk in enumerate(self.cut(moment, rng, effort.tries, "")):
+                if 1 <= number <= effort.recoveries:
+                    story = f"power cut after {moment.label}, then in recovery a "
+                    during = moments(World(disk, stream=2), recovery, tells=moment.told)
+                    self.cut_all(during, rng, effort.again, story)
+            killed = f"killed after {moment.label}"
+            with self._tally.case(killed):
+                during = moments(World(moment.disk.fork(), stream=2), subject.operation)
+                self.cut_all(during, rng, effort.again, f"{killed}, then in the repeat a ")
 
-def cut_everywhere(name: str, settings: Settings, tally: Tally) -> None:
-    subject, rng = scenario(name), settings.rng(name)
-    cutter = Cutter(subject, tally)
-    tries, recoveries, again = (20_000, 40, 40) if settings.long else (10, 1, 2)
-
-    def recover(world: World) -> None:
+    def _recover(self, world: World) -> None:
         # A store that is not there yet, or still awaits its repair, has nothing to recover.
         with suppress(BadInput, StoreDamaged):
-            world.open(subject.workload.subject).recover_promotion_state()
+            world.open(self._subject.workload.subject).recover_promotion_state()
 
-    # `recover` may put the pointer right, so a pure operation settles the journal by itself.
-    recovery = subject.operation if subject.workload.pure else recover
+
+def cut_everywhere(name: str, settings: Settings, tally: Tally) -> None:
+    """Cut a workload for one round or, with `--long`, until it runs dry or fills its quota."""
+    subject, rng = scenario(name), settings.rng(name)
+    cutter = Cutter(subject, tally)
     first = moments(subject.start(), subject.operation)
     with tally.case("a power cut after the answer"):
         seen, kept = (_durable(d.image()) for d in (first[-1].disk, first[-1].disk.power_cut(None)))
         lost = sorted(n for n in seen.keys() | kept.keys() if seen.get(n, 0) != kept.get(n, 0))
         require(not lost, f"the caller was answered before {lost} was durable")
-    for moment in first:
-        # The first cut loses everything, which leaves recovery nothing to do.
-        for number, disk in enumerate(cutter.cut(moment, rng, tries, "")):
-            if 1 <= number <= recoveries:
-                story = f"power cut after {moment.label}, then in recovery a "
-                during = moments(World(disk, stream=2), recovery, tells=moment.told)
-                cutter.cut_all(during, rng, again, story)
-        story = f"killed after {moment.label}, then in the repeat a "
-        with tally.case(story.removesuffix(", then in the repeat a ")):
-            during = moments(World(moment.disk.fork(), stream=2), subject.operation)
-            cutter.cut_all(during, rng, again, story)
+    cutter.cut_once_round(first, rng, _USUAL)
+    while settings.long and (known := len(tally.crash_states)) < _QUOTA_WHEN_LONG:
+        cutter.cut_once_round(first, rng, _LONG)
+        if len(tally.crash_states) - known < _FEWEST_NEW:
+            return
 
 
 def _durable(image: Image) -> Image:

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import os
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -43,13 +44,19 @@ def all_jobs() -> dict[str, Job]:
 
 def run_job(name: str, settings: Settings) -> Tally:
     """Run one job up to its first violation."""
-    tally = Tally()
+    tally, started = Tally(), _cpu_s()
     with remembering(), suppress(Enough), tally.case("setting up"):
         tally.cases -= 1
         all_jobs()[name](settings, tally)
+    tally.cpu_s = _cpu_s() - started
     if not (tally.violations or tally.skipped or settings.planted or settings.long):
         _mark_of_passing(name, settings).touch()
     return tally
+
+
+def _cpu_s() -> float:
+    times = os.times()
+    return times.user + times.system + times.children_user + times.children_system
 
 
 def hunt(name: str, settings: Settings, tally: Tally) -> None:

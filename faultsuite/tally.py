@@ -42,6 +42,7 @@ class Tally:
     crashed: bool = False  # The violation was an exception that nothing raises on purpose.
     skipped: str | None = None
     caught_by: str | None = None
+    cpu_s: float = 0
 
     @contextmanager
     def case(self, label: str) -> Iterator[None]:
