@@ -40,6 +40,8 @@ PLACE = _Path(readable=False)
 
 
 class Reply(NamedTuple):
+    """A command's answer: the value for `--json`, the lines for a person, and the exit code."""
+
     value: object
     lines: Iterable[str]
     exit_code: int = 0
@@ -56,24 +58,27 @@ class Call(NamedTuple):
 
     @property
     def here(self) -> str:
-        """Where a new store goes."""
+        """Return the folder where a new store goes."""
         return self.project_root or "."
 
     @property
     def handle_options(self) -> dict[str, Any]:
+        """Return the options that every way of getting a Flywheel takes."""
         return {"ledger_key": self.ledger_key, "lock_timeout_s": self.lock_timeout}
 
     def open(self) -> Flywheel:
+        """Open the project's store, or the nearest one above this folder."""
         with reporting(Path(), writing=False):
             root = self.project_root or find_project(Path.cwd(), SYSTEM.disk, self.name)
         return Flywheel.open(root, name=self.name, **self.handle_options)
 
     @property
     def can_ask(self) -> bool:
+        """Say whether a person at a terminal can answer a question."""
         return not self.as_json and sys.stdin is not None and sys.stdin.isatty()
 
     def confirmed(self, flag: bool, question: str) -> bool:
-        """Say whether the flag was given, or else whether a person at a terminal agrees."""
+        """Say whether the flag, or else the person, agrees."""
         try:
             return flag or (self.can_ask and click.confirm(visible(question), err=True))
         except click.Abort as stopped:
@@ -166,10 +171,12 @@ def _advises_without_name(call: Call, text: str) -> bool:
 
 
 def options(*decorators: Decorator) -> Decorator:
+    """Join several options into one decorator, in the order given."""
     return lambda function: functools.reduce(lambda f, add: add(f), decorators[::-1], function)
 
 
 def file_option(*names: str, help: str, **settings: Any) -> Decorator:
+    """Make an option that names a file to read."""
     return click.option(*names, type=FILE, metavar="FILE", help=help, **settings)
 
 
@@ -206,6 +213,7 @@ def one_call_trust_option(default: bool | None) -> Decorator:
 
 
 def outcome(result: Outcome, more: Iterable[str] = ()) -> Reply:
+    """Render a result: its reason, then `more` or the terms that failed."""
     if getattr(result, "materialized", None) is False:
         return Reply(result, [result.reason], 4)
     if result.success:
@@ -216,6 +224,7 @@ def outcome(result: Outcome, more: Iterable[str] = ()) -> Reply:
 
 
 def failures(terms: Iterable[Term]) -> Iterator[str]:
+    """Render each failed term with what was expected and what was found."""
     for term in terms:
         if term.term != "confirmation":
             yield f"  {term.term}"

@@ -43,6 +43,7 @@ def init(call: Call, policy: str | None, goals: tuple[str, ...], **given: Any) -
 
 
 def describe_new_store(flywheel: Flywheel) -> Reply:
+    """Say what a new store serves, and where its ledger key is."""
     status, keys = flywheel.status(), flywheel.keys()
     served = f"serves {short(status.served.champion_ref)}" if status.served else "serves nothing"
     called = f"store named {flywheel.name}" if flywheel.name else "store"

@@ -28,11 +28,15 @@ S = TypeVar("S", bound=Step)
 
 
 class Header(Strict, frozen=True, tag_field="record", tag="header"):
+    """The journal's first line, which says the highest format that it may hold."""
+
     format: Literal["ruflo-flywheel-journal"]
     version: int
 
 
 class Intent(Strict, frozen=True, tag_field="record", tag="intent"):
+    """The first record of a transaction: what was asked, when, and under which rules."""
+
     number: Count
     transaction_id: Uuid7
     at: Milliseconds
@@ -42,6 +46,8 @@ class Intent(Strict, frozen=True, tag_field="record", tag="intent"):
 
 
 class StepRecord(Strict, frozen=True, tag_field="record", tag="step"):
+    """One step of a transaction."""
+
     step: Step
 
 
@@ -63,6 +69,8 @@ Record = Intent | StepRecord | Commit
 
 
 class Transaction(NamedTuple):
+    """An intent, its steps and its commit, and where they lie in the journal."""
+
     intent: Intent
     steps: tuple[Step, ...]
     commit: Commit
@@ -70,6 +78,7 @@ class Transaction(NamedTuple):
     end: int
 
     def step(self, kind: type[S]) -> S | None:
+        """Return the first step of a kind, or None."""
         return next((step for step in self.steps if isinstance(step, kind)), None)
 
 
@@ -91,11 +100,13 @@ RECORD = msgspec.json.Decoder(Record)
 
 
 def encode_line(record: msgspec.Struct) -> bytes:
+    """Encode a record as one line that begins with its checksum."""
     checked = _encode(record)[1:]
     return b'{"crc":"%08x",%b\n' % (zlib.crc32(checked), checked)
 
 
 def decode_line(line: bytes, decoder: "msgspec.json.Decoder[T]", offset: int = 0) -> T:
+    """Check a line's checksum and decode it, or raise Malformed."""
     if not line.endswith(b"\n"):
         raise Malformed("a record has no end", offset)
     checked = line[CHECKED_FROM:-1]
@@ -117,6 +128,7 @@ FIRST_CHAIN = digest_id(HEADER_LINES[1])  # In every format, so that no chain va
 
 
 def next_chain(previous: str, lines: Iterable[bytes]) -> str:
+    """Hash a transaction's intent and step lines onto the chain value before them."""
     digest = hashlib.sha256(previous.encode())
     for line in lines:
         digest.update(line)
@@ -124,7 +136,7 @@ def next_chain(previous: str, lines: Iterable[bytes]) -> str:
 
 
 def commit_ending(chain: str) -> bytes:
-    """The last bytes of the transaction that gives this chain value."""
+    """Return the last bytes of the transaction that gives this chain value."""
     return b'"chain":"%b"}\n' % chain.encode()
 
 

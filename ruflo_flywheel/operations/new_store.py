@@ -28,6 +28,7 @@ class Draft:
         self.state, self._host, self._find_key = state, host, find_key
 
     def chunks(self, requests: Iterable[Request]) -> Iterator[bytes]:
+        """Decide and seal each request in turn, and yield the bytes."""
         if self.state is EMPTY:
             yield HEADER_LINE
         for request in requests:
@@ -44,6 +45,7 @@ class Draft:
 def create_store(
     layout: Layout, host: Host, requests: Iterable[Request], find_key: KeyFinder
 ) -> None:
+    """Write a store whose journal holds these requests, whole or not at all."""
     draft = Draft(EMPTY, host, find_key)
     with new_store(layout, host) as (folder, access):
         Journal(host.disk, folder / layout.journal.name).replace(draft.chunks(requests), access)
@@ -52,7 +54,7 @@ def create_store(
 
 @contextmanager
 def new_store(layout: Layout, host: Host, mask: int = FOLDER_BITS) -> Iterator[tuple[Path, Access]]:
-    """An empty store folder to fill, with the group and mode of the project's."""
+    """Give an empty store folder to fill, with the project's group and mode, then name it."""
     disk = host.disk
     ensure_folder(disk, layout.root)
     root = disk.info(layout.root)
@@ -66,6 +68,7 @@ def new_store(layout: Layout, host: Host, mask: int = FOLDER_BITS) -> Iterator[t
 
 
 def require_no_store(layout: Layout, host: Host) -> None:
+    """Raise BadInput if the project has a store."""
     if host.disk.info(layout.folder):
         raise BadInput(
             "store_exists",
@@ -76,6 +79,7 @@ def require_no_store(layout: Layout, host: Host) -> None:
 
 
 def require_elsewhere(source: Layout, target: Layout) -> None:
+    """Raise BadInput if a copy's target is the project itself, or within its store."""
     # Path.resolve would raise RuntimeError at a loop of links.
     ours, theirs = (Path(os.path.realpath(layout.root)) for layout in (source, target))
     is_in_ours = theirs.is_relative_to(os.path.realpath(source.folder))

@@ -44,6 +44,8 @@ class Acceptance(NamedTuple):
 
 
 class Repaired(NamedTuple):
+    """Whether a repair changed anything, what to say of it, and what it gave up."""
+
     changed: bool
     message: str
     loss: r.Loss | None = None
@@ -113,6 +115,7 @@ class Repairer:
         self._traces = [trace for trace in (self._witness, self._pointer_file.pointer) if trace]
 
     def repair(self, backup: Layout | None, acceptance: Acceptance | None) -> Repaired:
+        """Try each way of laying the backup over the journal, and install the best."""
         own = best = self._diagnose(self._own)
         if own.problem is None:
             return Repaired(False, "Nothing is damaged.")

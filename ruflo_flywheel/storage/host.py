@@ -10,11 +10,12 @@ from .disk import Disk, system_disk
 
 
 def system_clock() -> int:
+    """Return the time, in milliseconds since 1970."""
     return time.time_ns() // 1_000_000
 
 
 def new_uuid7(now_ms: int) -> str:
-    """Make a version 7 UUID (RFC 9562): the time, then random bits around version and variant."""
+    """Make an ID that begins with this time."""
     raw = bytearray(now_ms.to_bytes(6) + os.urandom(10))
     raw[6] = 0x70 | raw[6] & 0x0F
     raw[8] = 0x80 | raw[8] & 0x3F

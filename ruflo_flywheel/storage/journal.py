@@ -34,7 +34,7 @@ _ANY_HEADER = msgspec.json.Decoder(_AnyHeader)
 
 
 def read_lines(disk: Disk, path: Path, offset: int, end: int = _TO_THE_END) -> Iterator[bytes]:
-    """Lines with their ends. One that is unfinished, or too long to hold, comes without."""
+    """Read lines with their ends. One that is unfinished, or too long to hold, comes without."""
     pending: list[bytes] = []
     for chunk in durable.read_chunks(disk, path, offset, end):
         start = 0
@@ -66,6 +66,7 @@ class Journal:
         self.path = path
 
     def size(self) -> int:
+        """Return the file's length, or 0 if it is missing."""
         found = self.disk.info(self.path)
         return found.size if found else 0
 
@@ -92,14 +93,16 @@ class Journal:
         )
 
     def ends_transaction_at(self, length: int, chain: str) -> bool:
+        """Say whether a transaction with this chain value ends at this offset."""
         ending = records.commit_ending(chain)
         return self.disk.read(self.path, max(0, length - len(ending)), len(ending)) == ending
 
     def transaction_at(self, offset: int) -> Transaction:
+        """Read the transaction that begins at an offset, or raise Malformed."""
         return records.read_transaction(read_lines(self.disk, self.path, offset), offset)
 
     def replay(self, state: State, end: int) -> Iterator[tuple[Transaction, State]]:
-        """Each transaction after `state`, up to `end`, with the state that it gives."""
+        """Yield each transaction after `state`, up to `end`, with the state that it gives."""
         lines = read_lines(self.disk, self.path, state.length, min(end, self.size()))
         newest = self.check_header() if state is EMPTY else records.FORMAT_VERSION
         while state.length < end:
@@ -168,6 +171,7 @@ class Journal:
             self.disk.unlink(path)
 
     def damaged(self, error: Malformed) -> StoreDamaged:
+        """Turn a fault in this journal into the error that a user sees."""
         if isinstance(error, Unknown):
             remedy = f"If a newer release wrote it, upgrade. If not: {StoreDamaged.RESTORE}"
             return StoreDamaged("unknown_record", self.path, error.offset, error.problem, remedy)

@@ -22,7 +22,7 @@ _STORE = re.compile(f"{re.escape(STORE_FOLDER)}(?:-({_NAME}))?")
 
 
 class Layout:
-    """The paths of one store, and of what it serves."""
+    """The paths of one store, its pointer and its proof."""
 
     def __init__(self, project_root: str | os.PathLike[str], name: str | None = None) -> None:
         self.root = Path(project_root).absolute()
@@ -54,7 +54,7 @@ class Layout:
         return f"ruflo-flywheel {words}{option}"
 
     def access(self, disk: Disk) -> Access:
-        """Return the store folder's group and mode, which everything in it inherits."""
+        """Return the store folder's group and mode, which its files inherit, or raise BadInput."""
         found = disk.info(self.folder)
         if found is None:
             raise BadInput("no_store", self._what_is_missing(disk))
@@ -103,10 +103,7 @@ def store_names(root: Path, disk: Disk) -> list[str | None]:
 
 
 def find_project(start: Path, disk: Disk, name: str | None = None) -> Path:
-    """Return the nearest folder, from `start` upwards, that holds the store with this name.
-
-    Failing that, return the nearest that holds any store, so that the refusal can list them.
-    """
+    """Find the nearest folder, from `start` upwards, that holds a store, or return `start`."""
     for folder in _upwards(start, disk):
         if disk.info(Layout(folder, name).folder):
             return folder
