@@ -1,22 +1,44 @@
-"""Stores of each size, ours and ruflo's, built by the product and kept between runs."""
+"""Stores of each size, ours and ruflo's, built by the product and kept between runs.
+
+`ours-N` follows ruflo's rule, `ruflo-N` is its export, and `criteria-N` has criteria.
+"""
 
 import os
 import shutil
 import sys
+from functools import cache
 from pathlib import Path
 from random import Random
 
+import msgspec
+from msgspec.structs import replace
+
 from faultsuite.fixtures import key, make_receipt, policy
-from ruflo_flywheel import ActivePolicyState, Flywheel
+from ruflo_flywheel import ActivePolicyState, CriteriaReceipt, EvaluationInput, Flywheel
+from ruflo_flywheel.common.canonical import ZERO_ID, canonical, members
+from ruflo_flywheel.common.exact import exact_id, exact_json
+from ruflo_flywheel.core.requests import Allowances, Promote, Register
+from ruflo_flywheel.core.state import State
+from ruflo_flywheel.evaluation.evaluate import evaluate
+from ruflo_flywheel.evaluation.under_criteria import sign_criteria_payload
+from ruflo_flywheel.operations.project import Project
+from ruflo_flywheel.receipts.gates.criteria.receipt import CriteriaPayload
 from ruflo_flywheel.receipts.gates.ruflo import ITERATIONS
 from ruflo_flywheel.storage.disk import Disk
-from ruflo_flywheel.storage.host import Host, system_clock
+from ruflo_flywheel.storage.host import SYSTEM, Host, system_clock
+from ruflo_flywheel.storage.writer import Writer
 
 CACHE = Path(__file__).parent.parent / ".cache"
 RUFLO = CACHE / "ruflo" / "node_modules" / "@claude-flow" / "cli"
 STORES = CACHE / "bench"
 LEDGER_KEY = STORES / "ledger.pem"
 PAIRS = 100
+AUDITED = 1_000  # The largest store under ruflo's rule that is audited.
+_BATCH = 250
+CRITERIA = {
+    "goals": [{"metric": "quality"}],
+    "guardrails": [{"metric": "cost", "better": "lower", "max_loss": "10%"}],
+}
 
 
 class _Unsynced(Disk):
@@ -26,25 +48,53 @@ class _Unsynced(Disk):
         pass
 
 
-def receipt(state: ActivePolicyState, pairs: int = PAIRS) -> bytes:
-    """Nine tasks in ten are wins, which is enough for the 100,000th sequential test."""
-    rng = Random(state.serving_epoch)
+def _scores(epoch: int, pairs: int) -> list[tuple[str, float, float]]:
+    """Make scores with nine wins in ten, which is enough for the 100,000th sequential test."""
+    rng = Random(epoch)
     baselines = [round(rng.uniform(0.3, 0.6), 4) for _ in range(pairs)]
-    scores = [
-        (f"task-{n}", score, score + (round(rng.uniform(0.01, 0.2), 4) if n % 10 else 0))
+    return [
+        (f"task-{n}", score, round(score + (rng.uniform(0.01, 0.2) if n % 10 else 0), 4))
         for n, score in enumerate(baselines)
     ]
-    number = state.serving_epoch + 1
-    return make_receipt(state, number, scores=scores, iterations=ITERATIONS, now_ms=system_clock())
 
 
-def new_store(root: Path, **options: Host) -> Flywheel:
+def receipt(state: ActivePolicyState, pairs: int = PAIRS, iterations: int = ITERATIONS) -> bytes:
+    """Make a receipt in ruflo's format that can be promoted next."""
+    scores, number = _scores(state.serving_epoch, pairs), state.serving_epoch + 1
+    return make_receipt(state, number, scores=scores, iterations=iterations, now_ms=system_clock())
+
+
+def prompt(number: int) -> str:
+    """Return a prompt of about 1 kB."""
+    return f"Version {number}. " + "Answer the question {{question}} briefly. " * 24
+
+
+def evaluation(epoch: int) -> EvaluationInput:
+    """Describe a signed evaluation of a prompt that meets CRITERIA."""
+    rng = Random(epoch)
+    scores = [
+        (
+            task,
+            {"quality": baseline, "cost": rng.randint(90, 110)},
+            {"quality": candidate, "cost": rng.randint(90, 110)},
+        )
+        for task, baseline, candidate in _scores(epoch, PAIRS)
+    ]
+    candidate, signer = {"prompt": prompt(epoch + 1)}, key("signer").to_pem()
+    return EvaluationInput(candidate=candidate, scores=scores, private_key=signer)
+
+
+def new_store(root: Path, kind: str = "ours") -> Flywheel:
+    """Create a store of one of our two kinds."""
+    rule = {"policy": policy(0)}
+    if kind == "criteria":
+        rule = {"policy": {"prompt": prompt(0)}, "criteria": CRITERIA}
     trust = [key("signer").key_id]
-    return Flywheel.create(root, policy=policy(0), trust=trust, ledger_key=LEDGER_KEY, **options)
+    return Flywheel.create(root, trust=trust, ledger_key=LEDGER_KEY, **rule)
 
 
 def working_copy(name: str, target: Path) -> Path:
-    """ruflo never rewrites a receipt's file, so those are linked and not copied."""
+    """Copy a store. ruflo never rewrites a receipt's file, so those are linked."""
 
     def copy(source: str, destination: str) -> None:
         (os.link if Path(source).parent.name == "receipts" else shutil.copy)(source, destination)
@@ -52,20 +102,68 @@ def working_copy(name: str, target: Path) -> Path:
     return shutil.copytree(STORES / name, target, symlinks=True, copy_function=copy)
 
 
-def build(sizes: list[int]) -> None:
-    """One history, grown through the public API, and copied and exported as it passes each size."""
-    host, growing = Host(_Unsynced()), STORES / "growing"
+def _ruflo_receipt(state: State) -> bytes:
+    # Resamples add nothing to a receipt's size, and only an audit goes through them again.
+    is_audited = state.active.serving_epoch < AUDITED
+    return receipt(state.active, iterations=ITERATIONS if is_audited else 100)
+
+
+@cache
+def _first_payload(root: Path) -> CriteriaPayload:
+    """Evaluate once. Every receipt in the history has these scores, and so their p-values."""
+    state = Project(root, LEDGER_KEY, 0, SYSTEM).store.read(lambda survey: survey.state.summary())
+    data = evaluate(evaluation(0), state, SYSTEM.clock, SYSTEM.new_id)
+    return msgspec.json.decode(data, type=CriteriaReceipt).payload
+
+
+def _receipt_under_criteria(root: Path, state: State) -> bytes:
+    candidate = {"prompt": prompt(state.active.serving_epoch + 1)}
+    payload = replace(
+        _first_payload(root),
+        receipt_id=ZERO_ID,
+        candidate_id=exact_id(candidate),
+        candidate_policy=exact_json(candidate),
+        baseline_ref=state.active.active_champion_ref,
+        baseline_policy_id=state.policy_id,
+        expected_ledger_head=state.active.ledger_head,
+    )
+    return canonical(sign_criteria_payload(payload, key("signer")))
+
+
+def _grow(root: Path, size: int) -> None:
+    """Promote up to an epoch by the product's own rules and writer, many times under one lock."""
+    project = Project(root, LEDGER_KEY, 0, Host(_Unsynced()))
+    signer, find_key = key("signer").key_id, project.keyring.find
+
+    def promote_some(writer: Writer) -> int:
+        for _ in range(min(_BATCH, size - writer.state.active.serving_epoch)):
+            state = writer.state
+            data = _receipt_under_criteria(root, state) if state.criteria else _ruflo_receipt(state)
+            receipt_id = msgspec.json.decode(members(members(data)["payload"])["receiptId"])
+            writer.commit(Register(receipt_id, signer, msgspec.Raw(data)), find_key)
+            decision = writer.commit(Promote(receipt_id, signer, Allowances(), "bench"), find_key)
+            assert not decision.failures, decision.failures
+        writer.serve(promised=True)
+        return writer.state.active.serving_epoch
+
+    while (epoch := project.store.write(promote_some)) < size:
+        pass
+    assert epoch == size, f"Remove {STORES}: its history is past this size."
+
+
+def build(kind: str, sizes: list[int]) -> None:
+    """Grow one history, and copy it as it passes each size."""
+    growing, draft = STORES / f"growing-{kind}", STORES / f"draft-{kind}"
     if not growing.exists():
-        new_store(growing, host=host)
-    flywheel = Flywheel.open(growing, ledger_key=LEDGER_KEY, host=host)
+        new_store(growing, kind)
     for size in sizes:
-        if (STORES / f"ruflo-{size}" / ".claude-flow" / "flywheel-v1").exists():
+        done, exported = STORES / f"{kind}-{size}", STORES / f"ruflo-{size}"
+        if done.exists():
             continue
-        print(f"Building stores of {size:,} promotions, once.", file=sys.stderr)
-        while (state := flywheel.status().state).serving_epoch < size:
-            receipt_id = flywheel.register_receipt(receipt(state)).receipt_id
-            assert flywheel.promote_flywheel_candidate(receipt_id, True).materialized
-        assert state.serving_epoch == size, f"Remove {STORES}: its history is past this size."
-        shutil.rmtree(STORES / f"ours-{size}", ignore_errors=True)
-        working_copy("growing", STORES / f"ours-{size}")
-        flywheel.export_ruflo(STORES / f"ruflo-{size}")
+        print(f"Building {done.name}, once.", file=sys.stderr)
+        _grow(growing, size)
+        if kind == "ours":
+            shutil.rmtree(exported, ignore_errors=True)
+            Flywheel.open(growing, host=Host(_Unsynced())).export_ruflo(exported)
+        shutil.rmtree(draft, ignore_errors=True)
+        working_copy(growing.name, draft).rename(done)
