@@ -13,8 +13,9 @@ Only `log`, `exp` and their kin may differ between platforms, so no choice of te
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
+from operator import mul
 from typing import NamedTuple
 
 from .distributions import fair_coin_tail, normal_tail, student_tail
@@ -47,15 +48,16 @@ class Moments(NamedTuple):
 
 def moments_of(sample: Sample) -> Moments:
     """Summarize a sample. The result does not depend on its order."""
-    size = sum([count for _, count in sample])
-    distances = [abs(value) for value, _ in sample if value]
+    values, counts = [value for value, _ in sample], [count for _, count in sample]
+    size = sum(counts)
+    distances = [abs(value) for value in values if value]
     if not distances:
         return Moments(size, 0.0, 0.0, 0.0, 0, 0, one_size=True)
     unit = max(distances)  # Working in this unit keeps cubes from overflowing or vanishing.
-    mean = math.fsum([value * count for value, count in sample]) / size
-    centred = [((value - mean) / unit, count) for value, count in sample]
-    variance = math.fsum([gap * gap * count for gap, count in centred]) / size
-    third = math.fsum([gap * gap * gap * count for gap, count in centred]) / size
+    mean = _total(values, counts) / size
+    gaps = [(value - mean) / unit for value in values]
+    variance = _total(_squares(gaps), counts) / size
+    third = _total(map(mul, _squares(gaps), gaps), counts) / size
     return Moments(
         size=size,
         mean=mean,
@@ -65,6 +67,15 @@ def moments_of(sample: Sample) -> Moments:
         losses=sum([count for value, count in sample if value < 0]),
         one_size=unit - min(distances) <= _SAME_SIZE * unit,
     )
+
+
+def _total(values: Iterable[float], counts: Sequence[float]) -> float:
+    """Add up values, each as many times as its count."""
+    return math.fsum(map(mul, values, counts))
+
+
+def _squares(values: Sequence[float]) -> Iterator[float]:
+    return map(mul, values, values)
 
 
 def mean_p(moments: Moments) -> float:
@@ -81,31 +92,31 @@ def mean_p(moments: Moments) -> float:
 
 def unseen_loss_p(sample: Sample, worst: float) -> float:
     """Approximate Gaffke's test, by the saddlepoint formula of Lugannani and Rice."""
-    lowest = min(worst, *(value for value, _ in sample))
-    unit = max(-lowest, *(value for value, _ in sample))
+    values = [value for value, _ in sample] + [worst]
+    counts = [count for _, count in sample] + [1]
+    lowest = min(values)
+    unit = max(-lowest, *values[:-1])
     if lowest >= -_NEGLIGIBLE * unit:
         return 0.0 if unit else 1.0
-    points = [(value / unit, count) for value, count in [*sample, (worst, 1)]]
-    total = math.fsum([value * count for value, count in points])
-    spread = math.sqrt(math.fsum([value * value * count for value, count in points]))
+    values = [value / unit for value in values]
+    total, spread = _total(values, counts), math.sqrt(_total(_squares(values), counts))
     if total < _NEAR_CENTRE * spread:
         return normal_tail(total / spread)
-    tilt, curvature = _saddlepoint(points, limit=-unit / lowest)
-    root = math.sqrt(2 * math.fsum([count * math.log1p(tilt * value) for value, count in points]))
+    tilt, curvature = _saddlepoint(values, counts, limit=-unit / lowest)
+    root = math.sqrt(2 * _total([math.log1p(tilt * value) for value in values], counts))
     density = math.exp(-root * root / 2) / math.sqrt(2 * math.pi)
     return max(0.0, normal_tail(root) + density * (1 / (tilt * math.sqrt(curvature)) - 1 / root))
 
 
-def _saddlepoint(points: Sample, limit: float) -> tuple[float, float]:
+def _saddlepoint(values: list[float], counts: list[float], limit: float) -> tuple[float, float]:
     """Find the tilt below `limit` at which the weighted sum has mean zero, and its variance there.
 
     This is Newton's method, which halves the bracket whenever a step would leave it.
     """
     low, high, tilt, curvature = 0.0, limit, 0.0, 0.0
     for _ in range(200):
-        tilted = [(value / (1 + tilt * value), count) for value, count in points]
-        slope = math.fsum([value * count for value, count in tilted])
-        curvature = math.fsum([value * value * count for value, count in tilted])
+        tilted = [value / (1 + tilt * value) for value in values]
+        slope, curvature = _total(tilted, counts), _total(_squares(tilted), counts)
         if slope * slope <= 1e-16 * curvature:
             break
         low, high = (tilt, high) if slope > 0 else (low, tilt)
