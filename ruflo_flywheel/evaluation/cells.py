@@ -14,6 +14,7 @@ DecimalMark = Literal[".", ","]
 
 _WORDS = {"true": 1.0, "pass": 1.0, "passed": 1.0, "false": 0.0, "fail": 0.0, "failed": 0.0}
 _NUMBER = re.compile(r"([+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?) ?(%?)")
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")  # As most scores are, and as `float` reads.
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _FAILED_SCORE = re.compile(r"nan|n/?a|null|none|[+-]?inf|error|timeout|skip(ped)?|#[a-z/0]+[!?]?")
 _SWAP_MARKS = str.maketrans(",.", ".,")
@@ -22,7 +23,7 @@ _SWAP_MARKS = str.maketrans(",.", ".,")
 def to_task_id(label: object, place: str) -> str:
     """Return a task's ID as text. `place` names the row, for the error if it has none."""
     task_id = unicodedata.normalize("NFC", str(label)).strip()
-    if label is None or isinstance(label, bool | float | dict | list) or not task_id:
+    if label is None or isinstance(label, (bool, float, dict, list)) or not task_id:
         reason = f"{place} has no task ID. Give it one, as text, or remove the row."
         raise BadInput("invalid_row", reason)
     limits.enforce(len(task_id), limits.NOTE_CHARACTERS, "characters for a task ID", place)
@@ -44,7 +45,7 @@ def to_label(value: object, column: str, place: str) -> str:
 
 def to_score(value: object, mark: DecimalMark = ".") -> float:
     """Return a finite number, from a number, a boolean, or their text. Else raise ValueError."""
-    if isinstance(value, str):
+    if isinstance(value, str) and not (mark == "." and _PLAIN_NUMBER.fullmatch(value)):
         text = _plain(value)
         if text in _WORDS:
             return _WORDS[text]

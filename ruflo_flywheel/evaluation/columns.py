@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -129,6 +130,7 @@ def _alike(name: str, headers: Iterable[str], fold: Callable[[str], str]) -> lis
     return [header for header in headers if fold(str(header)) == wanted]
 
 
+@lru_cache(maxsize=64)
 def _without_punctuation(header: str) -> str:
     """Fold a name so that `new chrf++` stays apart from `new chrf`, and `v1.1` from `v11`."""
     text = unicodedata.normalize("NFKC", header).casefold()

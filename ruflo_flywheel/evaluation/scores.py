@@ -1,7 +1,8 @@
 """Gather both policies' scores, and pair them by task. No row is ever dropped or guessed at.
 
 A reader (readers/) turns a file into a stream of rows. Each row goes to the tally (tally.py) of
-the policy that it is about, or to both. The two tallies are then joined by task ID.
+the policy that it is about, and the two tallies are then joined by task ID. Where each row is about
+both policies, one tally takes them all.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,7 +12,7 @@ from typing import NamedTuple
 from .. import limits
 from ..common.values import Json
 from ..errors import BadInput
-from ..receipts.measurements import SCORE, Needs, TaskScores
+from ..receipts.measurements import Needs, TaskScores
 from .cells import DecimalMark, find_decimal_mark, to_label
 from .columns import Column, Picker
 from .layout import ScoreSource, ScoreTable, require
@@ -33,11 +34,13 @@ class PairedScore(NamedTuple):
 
 
 class _Scored(NamedTuple):
-    """One policy's finished tally."""
+    """One policy's part of a finished tally. Its scores begin at `start` among each task's."""
 
     source: str
+    arm: Arm
     tally: Tally
     means: Mapping[str, Sequence[float]]
+    start: int
 
 
 def gather_scores(given: ScoreTable | Iterable[Json], needs: Needs) -> list[TaskScores]:
@@ -46,12 +49,10 @@ def gather_scores(given: ScoreTable | Iterable[Json], needs: Needs) -> list[Task
     A row is a mapping with a file's column names, or a triple of a task's ID and both scores.
     A score is a number, or a mapping from metric to number.
     """
-    if isinstance(given, ScoreTable):
-        return _gather(given, needs)
-    if needs == Needs():
-        return _gather(ScoreTable(given, decimal_mark="."), needs)
+    if isinstance(given, ScoreTable) or needs == Needs():
+        return _by_task(_as_table(given), needs)
     with _pointing_to_score_table():
-        return _gather(ScoreTable(given, decimal_mark="."), needs)
+        return _by_task(_as_table(given), needs)
 
 
 def read_scores(
@@ -86,8 +87,15 @@ def check_scores(given: ScoreTable | Iterable[Json]) -> list[PairedScore]:
         "Only a store with criteria can count groups. Leave out --group-column, or make a store "
         "with --criteria.",
     )
-    tasks = gather_scores(given, Needs())
-    return [PairedScore(t.task_id, t.baseline[SCORE], t.candidate[SCORE]) for t in tasks]
+    before, after = _gather(_as_table(given), Needs())
+    return [
+        PairedScore(task_id, scores[before.start], after.means[task_id][after.start])
+        for task_id, scores in before.means.items()
+    ]
+
+
+def _as_table(given: ScoreTable | Iterable[Json]) -> ScoreTable:
+    return given if isinstance(given, ScoreTable) else ScoreTable(given, decimal_mark=".")
 
 
 @contextmanager
@@ -101,7 +109,22 @@ def _pointing_to_score_table() -> Iterator[None]:
         raise BadInput(error.code, f"{error.reason} {advice}") from None
 
 
-def _gather(layout: ScoreTable, needs: Needs) -> list[TaskScores]:
+def _by_task(layout: ScoreTable, needs: Needs) -> list[TaskScores]:
+    before, after = _gather(layout, needs)
+    return [
+        TaskScores(
+            task_id,
+            dict(zip(needs.metrics, before.means[task_id][before.start :], strict=False)),
+            dict(zip(needs.metrics, after.means[task_id][after.start :], strict=True)),
+            None if layout.group_column is None else task.labels[layout.group_column],
+            {name: task.labels[name] for name in needs.slice_columns},
+        )
+        for task_id, task in before.tally.tasks.items()
+    ]
+
+
+def _gather(layout: ScoreTable, needs: Needs) -> tuple[_Scored, _Scored]:
+    """Read the baseline's scores and the candidate's, and check that they can be compared."""
     baseline = Arm("baseline", layout.baseline_column, layout.baseline_variant)
     candidate = Arm("candidate", layout.candidate_column, layout.candidate_variant)
     _check_options(layout, needs)
@@ -110,19 +133,11 @@ def _gather(layout: ScoreTable, needs: Needs) -> list[TaskScores]:
     else:
         [before] = _read(layout.source, [baseline], layout, needs)
         [after] = _read(layout.candidate_source, [candidate], layout, needs)
-    _check_same_tasks(before, after)
-    for metric in needs.metrics:
-        _check_same_measure(before.tally, after.tally, metric, before.source)
-    return [
-        TaskScores(
-            task_id,
-            dict(zip(needs.metrics, before.means[task_id], strict=True)),
-            dict(zip(needs.metrics, after.means[task_id], strict=True)),
-            None if layout.group_column is None else task.labels[layout.group_column],
-            {name: task.labels[name] for name in needs.slice_columns},
-        )
-        for task_id, task in before.tally.tasks.items()
-    ]
+    if before.tally is not after.tally:
+        _check_same_tasks(before, after)
+    for position in range(len(needs.metrics)):
+        _check_same_measure(before, after, position)
+    return before, after
 
 
 def _check_options(layout: ScoreTable, needs: Needs) -> None:
@@ -143,7 +158,7 @@ def _read(source: ScoreSource, arms: list[Arm], layout: ScoreTable, needs: Needs
     name = name_source(source, "scores" if len(arms) == 2 else f"the {arms[0].name}'s scores")
     by_variant = layout.variant_column is not None or any(a.variant is not None for a in arms)
     paired = len(arms) == 2 and not by_variant
-    tallies = [Tally(layout, needs, arm, paired=paired) for arm in arms]
+    tallies = [Tally(layout, needs, arms)] if paired else [Tally(layout, needs, [a]) for a in arms]
     columns = [c for arm in arms for c in score_columns(layout, needs, arm, paired=paired)]
     wanted = Wanted(task_column(layout, paired=paired), columns, paired, layout.rows_at)
     variant_picker = Picker(_VARIANT.named(layout.variant_column)) if by_variant else None
@@ -151,27 +166,28 @@ def _read(source: ScoreSource, arms: list[Arm], layout: ScoreTable, needs: Needs
         _deal(table.rows, tallies, variant_picker, name)
     texts = (text for tally in tallies for text in tally.texts())
     mark = layout.decimal_mark or find_decimal_mark(texts, table.separator)
-    scored = [_Scored(name, tally, tally.means(mark)) for tally in tallies]
-    for together in [scored] if paired else [[one] for one in scored]:
-        tally, means = together[0].tally, [one.means for one in together]
+    scored = []
+    for tally, means in [(tally, tally.means(mark)) for tally in tallies]:
         if not tally.from_tool:
             refuse_summaries(means, tally.tasks, is_sheet=table.separator is not None)
+        for number, arm in enumerate(tally.arms):
+            scored.append(_Scored(name, arm, tally, means, number * len(needs.metrics)))
     return scored
 
 
 def _deal(rows: Iterable[Row], tallies: list[Tally], picker: Picker | None, source: str) -> None:
     """Give each row to the tallies that it belongs to. `picker` finds a row's variant."""
-    variants = Variants(source)
+    variants, arms = Variants(source), [arm for tally in tallies for arm in tally.arms]
     chosen: dict[str, int] = {}
     count, from_tool = 0, False
     for count, row in enumerate(rows, 1):
         limits.enforce(count, limits.TABLE_ROWS, "rows", source)
         from_tool = row.sample is not None
-        variant = _variant_of(row, picker)
+        variant = _variant_of(row, picker) if from_tool or picker else None
         number = None if variant is None else variants.add(variant)
         for tally in tallies:
-            name, _, choice = tally.arm
-            if choice is None and len(tallies) == 2 and (from_tool or picker):
+            name, _, choice = tally.arms[0]
+            if (from_tool or picker) and choice is None and len(arms) == 2:
                 continue  # Refused below, once all the variants can be listed.
             if number is None or (
                 (choice is None or variants.selects(choice, number))
@@ -180,15 +196,15 @@ def _deal(rows: Iterable[Row], tallies: list[Tally], picker: Picker | None, sour
                 tally.add(row)
     if count == 0:
         raise no_tasks(source)
-    if len(tallies) == 2 and (from_tool or picker) and len(variants) < 2:
+    if len(arms) == 2 and (from_tool or picker) and len(variants) < 2:
         raise BadInput(
             "variant_needed",
             f"{source} holds the results of one policy. Give the two runs' files as "
             "--baseline-scores and --candidate-scores.",
         )
     if variants:
-        numbers = {variants.only(t.arm.variant, f"--{t.arm.name}-variant") for t in tallies}
-        if len(numbers) < len(tallies):
+        numbers = {variants.only(arm.variant, f"--{arm.name}-variant") for arm in arms}
+        if len(numbers) < len(arms):
             raise variants.refusal("would be compared with itself, and has these variants")
 
 
@@ -206,7 +222,7 @@ def _check_same_tasks(before: _Scored, after: _Scored) -> None:
             if task_id not in theirs.tally.tasks:
                 other = theirs.source
                 if other == ours.source:
-                    other = f"the {theirs.tally.arm.name}'s rows"
+                    other = f"the {theirs.arm.name}'s rows"
                 raise _unmatched(task_id, task, f"is not in {other}")
     for task_id, task in before.tally.tasks.items():
         twin = after.tally.tasks[task_id]
@@ -215,22 +231,22 @@ def _check_same_tasks(before: _Scored, after: _Scored) -> None:
             raise _unmatched(task_id, task, f"is another task than the one in {twin.place}")
 
 
-def _check_same_measure(before: Tally, after: Tally, metric: str, source: str) -> None:
+def _check_same_measure(before: _Scored, after: _Scored, position: int) -> None:
     """Refuse to compare one measure with another, unless the user named both."""
-    old, new = before.picker_of(metric), after.picker_of(metric)
+    old, new = (one.tally.picker_at(one.start + position) for one in (before, after))
     if not (old.header and new.header) or (before.arm.column and after.arm.column):
         return
-    if before.from_tool and after.from_tool:
+    if before.tally.from_tool and after.tally.from_tool:
         differ = old.column.title != new.column.title
-    elif before.from_tool or after.from_tool or before.arm.column or after.arm.column:
+    elif before.tally.from_tool or after.tally.from_tool or before.arm.column or after.arm.column:
         differ = False
     else:  # One may have the metric's own column, and the other only the plain one.
         differ = old.column.is_named_among([old.header]) != new.column.is_named_among([new.header])
     if differ:
         raise BadInput(
             "missing_column",
-            f"{source}: the baseline would be scored by {old.header!r}, but the candidate by "
-            f"{new.header!r}. Name both, with --baseline-column and --candidate-column.",
+            f"{before.source}: the baseline would be scored by {old.header!r}, but the candidate "
+            f"by {new.header!r}. Name both, with --baseline-column and --candidate-column.",
         )
 
 

@@ -2,7 +2,6 @@
 
 import math
 import re
-import statistics
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -30,18 +29,18 @@ class _Figures(NamedTuple):
 
 
 def refuse_summaries(
-    policies: Sequence[Mapping[str, Sequence[float]]], tasks: Mapping[str, Task], *, is_sheet: bool
+    scores: Mapping[str, Sequence[float]], tasks: Mapping[str, Task], *, is_sheet: bool
 ) -> None:
     """Refuse a task named like a summary that sums up the others, or that ends a spreadsheet.
 
     Sorting moves a summary anywhere, but a real task may be called `sum`. The numbers tell.
-    `policies` has the scores, by task, of each policy that shares the table's rows.
     """
     suspects = dict.fromkeys(task for task in tasks if _SUMMARY.fullmatch(task.casefold()))
     if not suspects:
         return
-    scores = {task: [score for policy in policies for score in policy[task]] for task in tasks}
-    last = next(reversed(scores))
+    import statistics
+
+    last = list(tasks)[-1]
     columns = zip(*(row for task, row in scores.items() if task not in suspects), strict=True)
     figures = [_Figures(math.fsum(c), statistics.fmean(c), statistics.median(c)) for c in columns]
     for task in suspects:

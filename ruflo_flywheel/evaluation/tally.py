@@ -1,7 +1,7 @@
-"""Collect one policy's scores from the rows of a table, task by task."""
+"""Collect scores from the rows of a table, task by task."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -31,13 +31,13 @@ class Arm(NamedTuple):
     variant: str | int | None
 
 
-# A row's place, and its cell for each metric. Plain tuples cost the garbage collector nothing.
+# A row's place, and its cells of scores. Plain tuples cost the garbage collector nothing.
 _Reading = tuple[str, tuple[float | str, ...]]
 
 
 @dataclass(slots=True)
 class Task:
-    """What a table says about one task, for one policy."""
+    """What a table says about one task."""
 
     place: str
     labels: Mapping[str, str]  # Its group and slices, by column.
@@ -74,17 +74,25 @@ def score_columns(layout: ScoreTable, needs: Needs, arm: Arm, *, paired: bool) -
 
 
 class Tally:
-    """One policy's scores, as far as a table has been read. Only the wanted cells are kept."""
+    """The scores in a table, as far as it has been read. Only the wanted cells are kept.
 
-    def __init__(self, layout: ScoreTable, needs: Needs, arm: Arm, *, paired: bool) -> None:
-        self.arm = arm
+    It has both arms where each row holds both policies' scores, and otherwise one. A task's scores
+    are each metric for the first arm, and then each for the second.
+    """
+
+    def __init__(self, layout: ScoreTable, needs: Needs, arms: Sequence[Arm]) -> None:
+        self.arms, paired = arms, len(arms) == 2
         self.tasks: dict[str, Task] = {}
         self.from_tool = False
         self._measures: dict[str, Picker] = {}  # Where a tool's rows hold each metric.
         self._layout, self._metrics = layout, needs.metrics
         self._error_scores = layout.error_scores(needs.metrics)
         self._task = Picker(task_column(layout, paired=paired))
-        self._scores = [Picker(c) for c in score_columns(layout, needs, arm, paired=paired)]
+        self._scores = [
+            Picker(column)
+            for arm in arms
+            for column in score_columns(layout, needs, arm, paired=paired)
+        ]
         self._repeat = _picker(layout.repeat_column, "--repeat-column")
         self._labels = label_pickers(needs.slice_columns, layout.group_column)
 
@@ -96,18 +104,19 @@ class Tally:
         label = named_by_tool.task if named_by_tool else self._task.pick(cells, place)
         task_id = to_task_id(label, place)
         labels = pick_labels(self._labels, row) if self._labels else _NO_LABELS
-        repeat = self._repeat_of(row)
+        repeat = self._repeat_of(row) if self._repeat or sample else None
         task = self.tasks.get(task_id)
         if task is None:
             content = named_by_tool.content if named_by_tool else None
             task = self.tasks[task_id] = Task(place, labels, content, {})
             limits.enforce(len(self.tasks), limits.PAIRED_TASKS, "paired tasks", place)
-        if repeat in task.readings:
+        elif repeat in task.readings:
             remedy = ", or give --repeat-column" if repeat is None else " and repeat"
             first_place, _ = task.readings[repeat]
             raise repeated_task(task_id, place, first_place, remedy)
-        check_same_labels(task_id, task, labels, place)
-        task.readings[repeat] = (place, tuple(self._scores_of(row, task_id)))
+        else:
+            check_same_labels(task_id, task, labels, place)
+        task.readings[repeat] = (place, self._scores_of(row, task_id))
 
     def texts(self) -> Iterator[tuple[str, str]]:
         """Yield each score that is still text, after its place."""
@@ -116,22 +125,20 @@ class Tally:
                 yield from ((place, cell) for cell in cells if isinstance(cell, str))
 
     def means(self, mark: DecimalMark) -> dict[str, tuple[float, ...]]:
-        """Return each task's score on each metric, averaged over its repeats."""
+        """Return each task's scores, averaged over its repeats."""
         means = {}
         for task_id, task in self.tasks.items():
-            repeats = [
-                [self._number(cell, position, place, mark) for position, cell in enumerate(cells)]
-                for place, cells in task.readings.values()
-            ]
+            repeats = [self._numbers(reading, mark) for reading in task.readings.values()]
             if len(repeats) == 1:
-                means[task_id] = tuple(repeats[0])
+                means[task_id] = repeats[0]
             else:
                 means[task_id] = tuple(map(_mean, zip(*repeats, strict=True)))
         return means
 
-    def picker_of(self, metric: str) -> Picker:
-        """Return the picker that has taken a metric from the rows."""
-        return self._measures.get(metric, self._scores[self._metrics.index(metric)])
+    def picker_at(self, position: int) -> Picker:
+        """Return the picker that has taken one of a task's scores from the rows."""
+        metric = self._metrics[position % len(self._metrics)]
+        return self._measures.get(metric, self._scores[position])
 
     def _repeat_of(self, row: Row) -> str | None:
         if self._repeat:
@@ -141,26 +148,33 @@ class Tally:
             return to_label(row.sample.repeat, "the repeat", row.place)
         return None
 
-    def _scores_of(self, row: Row, task_id: str) -> list[float | str]:
+    def _scores_of(self, row: Row, task_id: str) -> tuple[float | str, ...]:
         place, cells, sample = row
         if sample is None:
             pickers = self._scores
         elif sample.failure is None:
             pickers = [self._measure(metric, row, sample) for metric in self._metrics]
         elif self._error_scores is not None:
-            return list(self._error_scores)
+            return tuple(self._error_scores)
         else:
             raise BadInput(
                 "unscored_sample",
                 f"{place}: the task {task_id!r:.80} {sample.failure}. Run it again, or say with "
                 "--error-score what such a sample scores.",
             )
-        return [self._kept(p.pick(cells, place), n, place) for n, p in enumerate(pickers)]
+        kept: list[float | str] = []
+        for position, picker in enumerate(pickers):
+            cell = picker.pick(cells, place)
+            if isinstance(cell, str) and len(cell) <= _LONGEST_KEPT_TEXT:
+                kept.append(cell)
+            else:
+                kept.append(self._number(cell, position, place, self._layout.decimal_mark or "."))
+        return tuple(kept)
 
     def _measure(self, metric: str, row: Row, sample: Sample) -> Picker:
         """Find a metric in a tool's row. A plain `score` never stands in for, say, a latency."""
         if metric not in self._measures:
-            named = self.arm.column or self._layout.metric_columns.get(metric)
+            named = self.arms[0].column or self._layout.metric_columns.get(metric)
             name = named or metric
             # A tool may put a scorer's name before each of its scores, as in `judge.tone`.
             within = [score for score in sample.scores if score.endswith(f".{name}")]
@@ -171,19 +185,21 @@ class Tally:
             self._measures[metric] = Picker(column)
         return self._measures[metric]
 
-    def _kept(self, cell: Json, position: int, place: str) -> float | str:
-        if isinstance(cell, str) and len(cell) <= _LONGEST_KEPT_TEXT:
-            return cell
-        return self._number(cell, position, place, self._layout.decimal_mark or ".")
+    def _numbers(self, reading: _Reading, mark: DecimalMark) -> tuple[float, ...]:
+        place, cells = reading
+        numbers = [
+            self._number(cell, position, place, mark) if isinstance(cell, str) else cell
+            for position, cell in enumerate(cells)
+        ]
+        return tuple(numbers)
 
     def _number(self, cell: Json, position: int, place: str, mark: DecimalMark) -> float:
         try:
             return to_score(cell, mark)
         except ValueError as error:
-            picker = self.picker_of(self._metrics[position])
             raise BadInput(
                 "invalid_score",
-                f"{place}: {picker.column.title} {error}. "
+                f"{place}: {self.picker_at(position).column.title} {error}. "
                 f"Give a score such as 0{mark}75, true or false, or remove the task.",
             ) from None
 
