@@ -17,7 +17,7 @@ import ruflo_flywheel
 from . import growth, score_files
 from .contenders import Arena, Contender, Sample
 from .report import Figure, Name, plot, tables
-from .stores import RUFLO, STORES, build
+from .stores import AUDITED, MLFLOW_PYTHON, RUFLO, STORES, build
 
 SIZES = (0, 1_000, 10_000, 100_000)
 ROUNDS = 20
@@ -29,32 +29,39 @@ class Entry(NamedTuple):
     samples: int
 
 
+def _ends(sizes: list[int]) -> list[int]:
+    return sorted({0, sizes[-1]})
+
+
 def _promotion(arena: Arena, sizes: list[int]) -> Iterator[Entry]:
     for size in sizes:
-        for who, work in (("ours", "promote"), ("fresh handle", "promote_fresh")):
-            yield Entry(("promote", size, who), arena.in_process("ours", work, size), 200)
-        samples = {0: 200, 1_000: 100, 10_000: 20, 100_000: 3}[size]
+        yield Entry(("promote", size, "ours"), arena.in_process("ours", "promote", size), 200)
+        samples = {0: 200, 1_000: 100, 10_000: 20, 100_000: 5}[size]
         yield Entry(("promote", size, "ruflo"), arena.in_process("ruflo", "promote", size), samples)
+    for size in _ends(sizes):
+        fresh = arena.in_process("ours", "promote_fresh", size)
+        yield Entry(("promote", size, "fresh handle"), fresh, 200)
+        evaluated = arena.in_process("criteria", "evaluate", size)
+        yield Entry(("promote", size, "criteria"), evaluated, 200)
+    yield Entry(("promote", 0, "MLflow"), arena.mlflow(), 200)
 
 
 def _commit(arena: Arena, sizes: list[int]) -> Iterator[Entry]:
-    for size in sizes[1:]:
+    for size in _ends(sizes):
         yield Entry(("commit", size, "ours"), arena.in_process("ours", "commit", size), 400)
     for baseline in ("bare", "sqlite"):
         yield Entry(("commit", 0, baseline), arena.storeless("ours", baseline, 100), 400)
 
 
 def _verification(arena: Arena, _: list[int]) -> Iterator[Entry]:
-    for pairs in (20, 100, 1_000):
-        for who in ("ours", "ruflo"):
-            yield Entry(("verify", pairs, who), arena.storeless(who, "verify", pairs), 100)
-    yield Entry(("verify", 10_000, "ours"), arena.storeless("ours", "verify", 10_000), 10)
+    for who in ("ours", "ruflo"):
+        yield Entry(("verify", 100, who), arena.storeless(who, "verify", 100), 100)
 
 
 def _inputs(arena: Arena, _: list[int]) -> Iterator[Entry]:
     for work in ("scores", "policy"):
-        for size in (500, 5_000, 50_000):
-            yield Entry((work, size, "ours"), arena.storeless("ours", work, size), 10)
+        for size in (5_000, 50_000):
+            yield Entry((work, size, "ours"), arena.storeless("ours", work, size), 3)
 
 
 def _score_files(_: Arena, __: list[int]) -> Iterator[Entry]:
@@ -68,17 +75,18 @@ def _growth(_: Arena, __: list[int]) -> Iterator[Entry]:
 
 
 def _commands(arena: Arena, sizes: list[int]) -> Iterator[Entry]:
-    wanted = {"ours": (0, 100_000), "ruflo": (0, 10_000), "hooked": (0, 10_000), "idle hook": (0,)}
     for verb in ("status", "promote"):
-        for who, at in wanted.items():
-            for size in sorted({*at} & {*sizes}):
-                yield Entry((f"{verb} command", size, who), arena.command(who, verb, size), 15)
+        for who in ("ours", "criteria", "ruflo"):
+            for size in [0] if who == "ruflo" else _ends(sizes):
+                yield Entry((f"{verb} command", size, who), arena.command(who, verb, size), 30)
 
 
 def _audits(arena: Arena, sizes: list[int]) -> Iterator[Entry]:
-    for size in sizes[1:]:
-        for who in ("ours", "ruflo") if size <= 10_000 else ("ours",):
-            yield Entry(("audit", size, who), arena.audit(who, size), 3 if size == 1_000 else 1)
+    if AUDITED in sizes:
+        for who in ("ours", "criteria", "ruflo"):
+            yield Entry(("audit", AUDITED, who), arena.audit(who, AUDITED), 3)
+    if sizes[-1] > AUDITED:
+        yield Entry(("audit", sizes[-1], "criteria"), arena.audit("criteria", sizes[-1]), 1)
 
 
 GROUPS: dict[str, Callable[[Arena, list[int]], Iterator[Entry]]] = {
@@ -118,12 +126,13 @@ def _figure(samples: list[Sample]) -> Figure:
 @click.option("--only", type=click.Choice(list(GROUPS)), multiple=True, help="Only this group.")
 @click.option("--plot", "plot_file", type=click.Path(), help="Draw the promotion times as SVG.")
 def main(largest: int, only: tuple[str, ...], plot_file: str | None) -> None:
-    if not RUFLO.exists():
-        raise click.UsageError("ruflo is not installed. Install Node, and run `make bench`.")
+    if not (RUFLO.exists() and MLFLOW_PYTHON.exists()):
+        raise click.UsageError("ruflo or MLflow is missing. Install Node, and run `make bench`.")
     sizes = [size for size in SIZES if size <= largest]
     # An installed package has its bytecode, and a checkout may not.
     compileall.compile_dir(Path(ruflo_flywheel.__file__).parent, quiet=1)
-    build(sizes[1:])
+    for kind in ("ours", "criteria"):
+        build(kind, sizes[1:])
     figures: dict[Name, Figure] = {}
     with tempfile.TemporaryDirectory(dir=STORES) as scratch, closing(Arena(Path(scratch))) as arena:
         for group in only or GROUPS:

@@ -1,4 +1,7 @@
-"""Who is measured. Each contender gives one sample for each call, and prepares it untimed."""
+"""Who is measured. Each contender gives one sample for each call, and prepares it untimed.
+
+`ours` is a store under ruflo's rule, and `criteria` one with criteria.
+"""
 
 import json
 import os
@@ -17,16 +20,22 @@ from faultsuite.fixtures import key
 from ruflo_flywheel import ActivePolicyState, Flywheel
 from ruflo_flywheel.common.keys import public_pem
 
-from .stores import LEDGER_KEY, RUFLO, STORES, new_store, receipt, working_copy
+from .stores import (
+    LEDGER_KEY,
+    MLFLOW_PYTHON,
+    RUFLO,
+    STORES,
+    evaluation,
+    new_store,
+    prompt,
+    receipt,
+    working_copy,
+)
 
 SIGNER = public_pem(key("signer").key_id)
 OUR_COMMAND = str(Path(sys.executable).with_name("ruflo-flywheel"))
 RUFLO_COMMAND = ["node", str(RUFLO / "bin" / "cli.js"), "metaharness", "flywheel"]
-# What any hook costs: this one registers with Node's loader and changes nothing.
-IDLE_HOOK = (
-    '--import=data:text/javascript,import m from "node:module";'
-    'm.register("data:text/javascript,export const resolve=(s,c,next)=>next(s,c)")'
-)
+_HERE = Path(__file__).parent
 
 
 class Sample(NamedTuple):
@@ -52,6 +61,8 @@ class Arena:
             "RUFLO_DAEMON_AUTOSTART": "0",
             "RUFLO_HELPERS_LOCKED": "1",
             "RUFLO_FUNNEL": "0",
+            "MLFLOW_DISABLE_TELEMETRY": "true",
+            "MLFLOW_LOGGING_LEVEL": "WARNING",
         }
         self._copy = cache(lambda name: working_copy(name, folder / name))
         self._blank = new_store(self._empty()).status().state
@@ -62,7 +73,7 @@ class Arena:
 
         def sample() -> Sample:
             root = self._root(who, size)
-            answer = ask(root, receipt(self._state(who, root)))
+            answer = ask(root, b"" if who == "criteria" else receipt(self._state(who, root)))
             if who == "ruflo":
                 self._advance(root, answer)
             return Sample(answer["ms"], answer["peakMb"])
@@ -73,32 +84,24 @@ class Arena:
         ask, root, data = self._worker(who, work), self._empty(), receipt(self._blank, pairs)
         return lambda: _sample(ask(root, data))
 
+    def mlflow(self) -> Contender:
+        ask, root = self._worker("MLflow", ""), self._empty()
+        return lambda: _sample(ask(root, prompt(1).encode()))
+
     def audit(self, who: str, size: int) -> Contender:
         return lambda: _sample(self._worker(who, "audit")(STORES / f"{who}-{size}", b""))
 
     def command(self, who: str, verb: str, size: int) -> Contender:
-        """Two more may run ruflo's command line: "hooked", on our store, and "idle hook"."""
-        program = {
-            "ours": [OUR_COMMAND],
-            "ruflo": RUFLO_COMMAND,
-            "hooked": [OUR_COMMAND, "exec", "--", *RUFLO_COMMAND],
-            "idle hook": ["node", IDLE_HOOK, *RUFLO_COMMAND[1:]],
-        }[who]
-        keeper = "ours" if who in ("ours", "hooked") else "ruflo"
+        program = RUFLO_COMMAND if who == "ruflo" else [OUR_COMMAND]
 
         def sample() -> Sample:
-            root = self._root(keeper, size)
+            root = self._root(who, size)
             if verb == "status":
                 return self._run([*program, verb], root)
-            data = receipt(self._state(keeper, root))
-            if keeper == "ruflo":
-                self._register_in_ruflo(root, data)
-            else:
-                Flywheel.open(root).register_receipt(data)
-            receipt_id = json.loads(data)["payload"]["receiptId"]
+            receipt_id = self._submit(who, root)
             words = [verb, receipt_id, "--confirm", "--public-key", str(self._signer_file)]
             result = self._run([*program, *words], root)
-            if keeper == "ruflo":
+            if who == "ruflo":
                 state = (root / ".claude-flow/flywheel-v1/transaction-state.json").read_bytes()
                 found = json.loads(state)
                 self._advance(root, found | {"championRef": found["activeChampionRef"]})
@@ -110,6 +113,19 @@ class Arena:
         for worker in self._workers:
             worker.communicate()
 
+    def _submit(self, who: str, root: Path) -> str:
+        """Register a receipt that can be promoted next, and return its ID."""
+        state = self._state(who, root)
+        if who == "criteria":
+            given = evaluation(state.serving_epoch)
+            return Flywheel.open(root).evaluate_flywheel_candidate(given).receipt_id
+        data = receipt(state)
+        if who == "ruflo":
+            self._register_in_ruflo(root, data)
+        else:
+            Flywheel.open(root).register_receipt(data)
+        return json.loads(data)["payload"]["receiptId"]
+
     def _empty(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._folder))
 
@@ -118,9 +134,9 @@ class Arena:
         if size == 0:
             root = self._empty()
             self._ruflo_states[root] = self._blank
-            return root if who == "ruflo" else new_store(root).project_root
+            return root if who == "ruflo" else new_store(root, who).project_root
         root = self._copy(f"{who}-{size}")
-        if root not in self._ruflo_states:
+        if who == "ruflo" and root not in self._ruflo_states:
             self._ruflo_states[root] = Flywheel.open(STORES / f"ours-{size}").status().state
         return root
 
@@ -140,7 +156,9 @@ class Arena:
     def _worker(self, who: str, work: str) -> Callable[[Path, bytes], dict]:
         command = [sys.executable, "-m", "benchmarks.ours", work]
         if who == "ruflo":
-            command = ["node", str(Path(__file__).with_name("ruflo.mjs")), work, str(RUFLO), SIGNER]
+            command = ["node", str(_HERE / "ruflo.mjs"), work, str(RUFLO), SIGNER]
+        elif who == "MLflow":
+            command = [str(MLFLOW_PYTHON), "-I", str(_HERE / "mlflow_registry.py")]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         # A child's peak memory starts from its parent's, so a small shell is the parent.
         command = ["sh", "-c", '"$@"; exit', "sh", *command]

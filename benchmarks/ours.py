@@ -7,18 +7,31 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
-from ruflo_flywheel import AuditOptions, EvaluationInput, Flywheel, read_scores
-from ruflo_flywheel.receipts.verify import admit_receipt
+import ruflo_flywheel as product  # It loads on use, so an audit's workers import only their part.
 
 # What one promotion writes in the benchmark's stores.
-TRANSACTION, WITNESS, POINTER = b"t" * 3_400, b"w" * 220, b"p" * 640
+TRANSACTION, WITNESS, PROOF, POINTER = b"t" * 3_600, b"w" * 220, b"h" * 2_200, b"p" * 640
 
 Timed = Callable[[], object]
 
-_open = cache(Flywheel.open)
+
+@cache
+def _open(root: str):
+    return product.Flywheel.open(root)
+
+
+def evaluate(root: str, receipt: str) -> Timed:
+    """Evaluate a prompt under criteria, which signs and registers its receipt, and promote it."""
+    from .stores import evaluation
+
+    flywheel = _open(root)
+    given = evaluation(flywheel.status().state.serving_epoch)
+    return lambda: flywheel.promote_flywheel_candidate(
+        flywheel.evaluate_flywheel_candidate(given).receipt_id, True
+    )
 
 
 def promote(root: str, receipt: str) -> Timed:
@@ -28,10 +41,10 @@ def promote(root: str, receipt: str) -> Timed:
 
 
 def promote_fresh(root: str, receipt: str) -> Timed:
-    return lambda: _promote(Flywheel.open(root), receipt)
+    return lambda: _promote(product.Flywheel.open(root), receipt)
 
 
-def _promote(flywheel: Flywheel, receipt: str) -> object:
+def _promote(flywheel: "product.Flywheel", receipt: str) -> object:
     return flywheel.promote_flywheel_candidate(flywheel.register_receipt(receipt).receipt_id, True)
 
 
@@ -41,6 +54,8 @@ def commit(root: str, receipt: str) -> Timed:
 
 
 def verify(root: str, receipt: str) -> Timed:
+    from ruflo_flywheel.receipts.verify import admit_receipt
+
     data = receipt.encode()
     return lambda: admit_receipt(data, "The receipt")
 
@@ -50,12 +65,12 @@ def scores(root: str, receipt: str) -> Timed:
     rows = [",".join(pair.values()) for pair in json.loads(receipt)["payload"]["pairedOutcomes"]]
     path = Path(root, "scores.csv")
     path.write_text("\n".join(["baselineScore,candidateScore,taskId", *rows]))
-    return _evaluation(root, {"weight": 1.5}, lambda: read_scores(path))
+    return _evaluation(root, {"weight": 1.5}, lambda: product.read_scores(path))
 
 
 def score_file(root: str, receipt: str) -> Timed:
     """Read the file `scores` in `root`, and do nothing else."""
-    return lambda: read_scores(Path(root, "scores"))
+    return partial(product.read_scores, Path(root, "scores"))
 
 
 def policy(root: str, receipt: str) -> Timed:
@@ -66,15 +81,17 @@ def policy(root: str, receipt: str) -> Timed:
 
 
 def _evaluation(root: str, candidate: dict, read: Callable[[], list]) -> Timed:
-    flywheel = Flywheel.create(tempfile.mkdtemp(dir=root), policy={"weight": 0.5})
+    flywheel = product.Flywheel.create(tempfile.mkdtemp(dir=root), policy={"weight": 0.5})
     return lambda: flywheel.evaluate_flywheel_candidate(
-        EvaluationInput(candidate=candidate, scores=read())
+        product.EvaluationInput(candidate=candidate, scores=read())
     )
 
 
 def audit(root: str, receipt: str) -> Timed:
+    flywheel, options = _open(root), product.AuditOptions(workers=os.cpu_count() or 1)
+
     def run() -> None:
-        assert Flywheel.open(root).audit(AuditOptions(workers=os.cpu_count() or 1)).valid
+        assert flywheel.audit(options).valid
 
     return run
 
@@ -85,6 +102,7 @@ def bare(root: str, receipt: str) -> Timed:
     def run() -> None:
         _write(f"{root}/journal", os.O_APPEND, TRANSACTION)
         _replace(root, "witness", WITNESS)
+        _replace(root, "proof", PROOF)
         _replace(root, "pointer", POINTER)
 
     return run
@@ -149,5 +167,5 @@ if __name__ == "__main__":
         started = time.perf_counter()
         result = timed()
         ms = 1000 * (time.perf_counter() - started)
-        assert getattr(result, "materialized", True), result
+        assert getattr(result, "success", True) and getattr(result, "materialized", True), result
         print(json.dumps({"ms": ms, "peakMb": _peak_mb()}), flush=True)

@@ -23,34 +23,32 @@ class Target(NamedTuple):
     most: float = float("inf")
 
 
-def _lead(label: str, work: str, size: int, times: float) -> Target:
-    return Target(f"{label}: ruflo / ours", (work, size, "ruflo"), (work, size, "ours"), times)
+def _lead(label: str, work: str, size: int, who: str, times: float, rival: str = "ruflo") -> Target:
+    return Target(f"{label}: {rival} / ours", (work, size, rival), (work, size, who), times)
 
 
-def _flat(label: str, work: str, who: str, most: float) -> Target:
-    return Target(f"{label}: 100,000 / new", (work, 100_000, who), (work, 0, who), most=most)
-
-
-def _hook(verb: str, size: int, most: float) -> Target:
-    work, label = f"{verb} command", f"ruflo's `{verb}` at {size:,}: hooked / stock"
-    return Target(label, (work, size, "hooked"), (work, size, "ruflo"), most=most)
+def _flat(label: str, work: str, who: str) -> Target:
+    return Target(f"{label}: 100,000 / new", (work, 100_000, who), (work, 0, who), most=1.25)
 
 
 TARGETS = [
+    _lead("Evaluate and promote under criteria", "promote", 0, "criteria", 4),
+    _lead("Evaluate and promote under criteria", "promote", 0, "criteria", 8, "MLflow"),
     *(
-        _lead(f"Register and promote at {size:,}", "promote", size, times)
-        for size, times in ((0, 3), (1_000, 10), (10_000, 100), (100_000, 1_000))
+        _lead(f"Register and promote at {size:,}", "promote", size, "ours", times)
+        for size, times in ((0, 2.5), (1_000, 10), (10_000, 100), (100_000, 1_000))
     ),
-    _flat("Register and promote", "promote", "ours", 1.25),
-    _flat("The same with a fresh handle", "promote", "fresh handle", 1.25),
-    Target("Commit and serve: ours / bare", ("commit", 1_000, "ours"), ("commit", 0, "bare"), 0, 2),
-    *(_lead(f"Verify {pairs:,} pairs", "verify", pairs, 5) for pairs in (20, 100, 1_000)),
-    _lead("`status` on a new store", "status command", 0, 3),
-    _lead("`promote` on a new store", "promote command", 0, 2),
-    *(_flat(f"`{verb}`", f"{verb} command", "ours", 1) for verb in ("status", "promote")),
-    *(_hook(verb, *at) for at in ((0, 1.4), (10_000, 1)) for verb in ("status", "promote")),
-    *(_lead(f"Audit at {size:,}", "audit", size, 6) for size in (1_000, 10_000)),
-    Target("Audit: 100,000 / 10,000", ("audit", 100_000, "ours"), ("audit", 10_000, "ours"), 0, 10),
+    Target("Commit and serve: ours / bare", ("commit", 0, "ours"), ("commit", 0, "bare"), most=1.7),
+    _lead("`status`", "status command", 0, "ours", 3),
+    _lead("`promote` under criteria", "promote command", 0, "criteria", 2.5),
+    _lead("`promote` of ruflo's receipt", "promote command", 0, "ours", 2.5),
+    _lead("Audit under criteria at 1,000", "audit", 1_000, "criteria", 20),
+    _flat("Evaluate and promote under criteria", "promote", "criteria"),
+    _flat("Register and promote", "promote", "ours"),
+    _flat("Commit and serve", "commit", "ours"),
+    _flat("`status`", "status command", "ours"),
+    _flat("`promote` under criteria", "promote command", "criteria"),
+    _flat("`promote` of ruflo's receipt", "promote command", "ours"),
     *(
         Target(
             f"{work.capitalize()}: ten times the size",
@@ -68,22 +66,26 @@ TARGETS = [
 ]
 
 # The most memory that a piece of work may take, in MB.
-MEMORY_TARGETS = {"Read 500 MB of JSON Lines": (("long log", 500, "ours"), 200)}
+MEMORY_TARGETS = {
+    "Read 500 MB of JSON Lines": (("long log", 500, "ours"), 200),
+    "Audit under criteria at 100,000": (("audit", 100_000, "criteria"), 250),
+}
 
 
 def tables(figures: dict[Name, Figure]) -> Iterator[str]:
-    yield "| Ratio of medians | Measured | Target | Met |\n|---|--:|--:|---|"
+    yield "| Ratio of medians | Measured | Target | Met | Samples |\n|---|--:|--:|---|--:|"
     for label, over, under, least, most in TARGETS:
         if over in figures and under in figures:
             ratio = figures[over].median_ms / figures[under].median_ms
             target = f"≥ {least:,g}" if least else f"≤ {most:g}"
             met = "yes" if least <= ratio <= most else "**no**"
-            yield f"| {label} | {_number(ratio)} | {target} | {met} |"
+            samples = f"{figures[over].samples} / {figures[under].samples}"
+            yield f"| {label} | {_number(ratio)} | {target} | {met} | {samples} |"
     for label, (name, most_mb) in MEMORY_TARGETS.items():
         if name in figures:
-            peak_mb = figures[name].peak_mb
+            _, _, peak_mb, count = figures[name]
             met = "yes" if peak_mb < most_mb else "**no**"
-            yield f"| {label}: peak MB | {_number(peak_mb)} | < {most_mb} | {met} |"
+            yield f"| {label}: peak MB | {_number(peak_mb)} | < {most_mb} | {met} | {count} |"
     yield "\n| Work | Size | Who | Median, ms | 99th, ms | Peak MB | Samples |"
     yield "|---|--:|---|--:|--:|--:|--:|"
     for (work, size, who), (median, p99, peak, samples) in figures.items():

@@ -30,6 +30,7 @@ from ruflo_flywheel.storage.writer import Writer
 
 CACHE = Path(__file__).parent.parent / ".cache"
 RUFLO = CACHE / "ruflo" / "node_modules" / "@claude-flow" / "cli"
+MLFLOW_PYTHON = CACHE / "mlflow" / "bin" / "python"
 STORES = CACHE / "bench"
 LEDGER_KEY = STORES / "ledger.pem"
 PAIRS = 100
