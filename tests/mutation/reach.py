@@ -16,7 +16,9 @@ SLOWEST_S = 3
 
 _sources = [str(path.resolve()) for path in walk_mutatable_files()]
 _known = json.loads(REACH.read_text()) if REACH.exists() else {}
-_failed = set()
+_fresh, _failed = {}, set()
+_coverage = Coverage(data_file=None, include=_sources, config_file=False)
+_coverage.set_option("run:disable_warnings", ["no-data-collected"])
 
 
 def pytest_collection_modifyitems(items):
@@ -37,18 +39,32 @@ def pytest_runtest_logreport(report):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item):
-    coverage = Coverage(data_file=None, include=_sources, config_file=False)
-    coverage.set_option("run:disable_warnings", ["no-data-collected"])
-    started = time.process_time() + os.times().children_user
-    with coverage.collect():
-        result = yield
-    seconds = time.process_time() + os.times().children_user - started
-    data = coverage.get_data()
-    lines = {os.path.relpath(name, ROOT): data.lines(name) for name in data.measured_files()}
-    usable = item.nodeid not in _failed and seconds <= SLOWEST_S
-    _known[item.nodeid] = {"at": time.time(), "seconds": seconds, "lines": lines if usable else {}}
+    _coverage.switch_context(item.nodeid)
+    started = _cpu_s()
+    result = yield
+    _fresh[item.nodeid] = {"at": time.time(), "seconds": _cpu_s() - started, "lines": {}}
     return result
 
 
-def pytest_sessionfinish():
-    REACH.write_text(json.dumps(_known))
+@pytest.hookimpl(wrapper=True)
+def pytest_runtestloop():
+    try:
+        with _coverage.collect():
+            return (yield)
+    finally:
+        _save()
+
+
+def _cpu_s():
+    return time.process_time() + os.times().children_user
+
+
+def _save():
+    data = _coverage.get_data()
+    usable = {test for test, r in _fresh.items() if r["seconds"] <= SLOWEST_S} - _failed
+    for name in data.measured_files():
+        path = os.path.relpath(name, ROOT)
+        for line, tests in data.contexts_by_lineno(name).items():
+            for test in usable.intersection(tests):
+                _fresh[test]["lines"].setdefault(path, []).append(line)
+    REACH.write_text(json.dumps(_known | _fresh))
