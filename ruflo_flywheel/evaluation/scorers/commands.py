@@ -89,9 +89,9 @@ def _watchdog() -> Iterator[Callable[[int], object]]:
     """Give a function that has a process group killed if this process dies within the block.
 
     No handler of ours runs on SIGKILL, and a library may not install one for SIGTERM. So a shell
-    waits for the end of a pipe that only we hold. A system without a shell goes without.
+    waits for the end of a pipe that only we hold. Only POSIX has such a shell, and groups.
     """
-    if not os.path.exists(_SHELL):
+    if os.name != "posix" or not os.path.exists(_SHELL):
         yield lambda group: None
         return
     script = 'read group && { read nothing; kill -s KILL -- "-$group"; }'
