@@ -18,6 +18,7 @@ from ruflo_flywheel.storage.disk import Disk
 from ruflo_flywheel.storage.journal import Journal
 from ruflo_flywheel.storage.writer import Writer
 
+from .approval_bugs import APPROVAL_CHANGES
 from .checker import scenario
 from .criteria_bugs import CHANGES
 from .simdisk import SimDisk
@@ -237,7 +238,9 @@ def bugs() -> dict[str, Bug]:
         },
         **{
             label: Bug(_around(owner, name, change), hunt_in, expects)
-            for label, (owner, name, change, hunt_in, expects) in CHANGES.items()
+            for label, (owner, name, change, hunt_in, expects) in (
+                CHANGES | APPROVAL_CHANGES
+            ).items()
         },
     }
 

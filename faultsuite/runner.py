@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from . import (
+    approvals,
     criteria_runs,
     criteria_terms,
     damage,
@@ -33,7 +34,7 @@ FAMILIES = {
     "races": races.JOBS,
     "terms": terms.JOBS,
     "soak": soak.JOBS,
-    "criteria": criteria_terms.JOBS | criteria_runs.JOBS,
+    "criteria": criteria_terms.JOBS | criteria_runs.JOBS | approvals.JOBS,
 }
 
 

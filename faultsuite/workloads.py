@@ -8,6 +8,7 @@ from ruflo_flywheel.inputs.keys import read_public_key, read_signing_key
 from ruflo_flywheel.storage.checkpoint import EVERY_TRANSACTIONS
 from ruflo_flywheel.storage.durable import ensure_folder
 
+from .approvals import approve, needing_approvals
 from .criteria_fixtures import criteria, evaluation, receipt, submit
 from .fixtures import START_MS, key, policy, scores
 from .format_1 import rewrite_in_format_1
@@ -262,6 +263,17 @@ def _rollback_under_criteria(world: World) -> Operation:
     return lambda w: w.flywheel.rollback(0, **ORDER)
 
 
+def _approve(world: World) -> Operation:
+    receipt_id = needing_approvals(world)
+    return lambda w: approve(w, receipt_id, "first")
+
+
+def _approved(world: World) -> str:
+    receipt_id = needing_approvals(world, 1)
+    approve(world, receipt_id, "first")
+    return receipt_id
+
+
 WORKLOADS = {
     "init": Workload(lambda _: _init),
     "import": Workload(_import, keeps=FOREIGN, untouched="/project/.claude-flow/flywheel-v1/"),
@@ -292,6 +304,11 @@ WORKLOADS = {
     "criteria-register": Workload(_register_under_criteria, pure=True, charges=1),
     "criteria-promote": _promotion(lambda w: submit(_under_criteria(w), evaluation(4))),
     "criteria-rollback": Workload(_rollback_under_criteria),
+    "trust-approver": _order(
+        lambda w, _: w.flywheel.trust_key(key("first").key_id, role="approver", **ORDER)
+    ),
+    "approve": Workload(_approve, pure=True),
+    "promote-approved": _promotion(_approved),
     "keygen": Workload(_keygen, pure=True, untouched="/project/"),
     "export": Workload(_export, pure=True, untouched="/project/.claude-flow/"),
     "adopt": Workload(_adopt, keeps=FOREIGN),

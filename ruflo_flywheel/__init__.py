@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from .audit.report import Finding as Finding
     from .audit.verdict import AuditOptions as AuditOptions
     from .audit.verdict import audit_journal as audit_journal
+    from .core.approvals import Approval as Approval
+    from .core.approvals import Approvals as Approvals
     from .core.ledger import LedgerCommit as LedgerCommit
     from .core.records import Commit as Commit
     from .core.requests import Loss as Loss
@@ -64,6 +66,7 @@ if TYPE_CHECKING:
     from .receipts.model import Statistics as Statistics
     from .receipts.model import TermVerification as TermVerification
     from .results import AdoptionResult as AdoptionResult
+    from .results import ApprovalResult as ApprovalResult
     from .results import BackedPromotion as BackedPromotion
     from .results import Check as Check
     from .results import Diagnosis as Diagnosis
@@ -102,6 +105,9 @@ _HOMES = {
     "ActivePolicyState": "core.state",
     "AdoptionResult": "results",
     "Allowance": "receipts.gates.criteria.model",
+    "Approval": "core.approvals",
+    "ApprovalResult": "results",
+    "Approvals": "core.approvals",
     "AuditOptions": "audit.verdict",
     "AuditReport": "audit.report",
     "BackedPromotion": "results",

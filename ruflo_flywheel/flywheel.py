@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from . import limits
 from .audit.diff import Change, changes
@@ -27,6 +27,7 @@ from .receipts.measurements import TaskScores
 from .receipts.model import Receipt
 from .results import (
     AdoptionResult,
+    ApprovalResult,
     Diagnosis,
     EvaluationReceipt,
     Explanation,
@@ -219,6 +220,17 @@ class Flywheel:
         texts = {n: r if isinstance(r, bytes | str) else canonical(r) for n, r in receipts.items()}
         return register.register_receipts(self._project, texts)
 
+    def approve(
+        self, receipt_id: str, private_key: KeySource, *, actor: str | None = None
+    ) -> ApprovalResult:
+        """Record a trusted approver's signed approval. Needs no ledger key, and promotes nothing.
+
+        `actor` is the name to show beside the key. Repeating this is safe.
+        """
+        from .operations.approve import approve
+
+        return approve(self._project, receipt_id, private_key, actor_name(actor))
+
     def promote_flywheel_candidate(
         self,
         receipt_id: str,
@@ -404,15 +416,22 @@ class Flywheel:
         return orders.reset_evidence(self._project, Mandate.of(reason, actor, confirmation))
 
     def trust_key(
-        self, key: KeySource, *, reason: str, confirmation: bool = False, actor: str | None = None
+        self,
+        key: KeySource,
+        *,
+        reason: str,
+        confirmation: bool = False,
+        actor: str | None = None,
+        role: Literal["signer", "approver"] = "signer",
     ) -> OrderResult:
-        """Accept receipts signed with this public key."""
-        return keys.trust_key(self._project, key, Mandate.of(reason, actor, confirmation))
+        """Accept the receipts that this public key signs or, as an approver, its approvals."""
+        trust = keys.trust_approver if role == "approver" else keys.trust_key
+        return trust(self._project, key, Mandate.of(reason, actor, confirmation))
 
     def distrust_key(
         self, key: KeySource, *, reason: str, confirmation: bool = False, actor: str | None = None
     ) -> OrderResult:
-        """Stop this key's pending receipts. The result lists the promotions that it backed."""
+        """Stop this key's pending receipts and approvals, and list the promotions it backed."""
         return keys.distrust_key(self._project, key, Mandate.of(reason, actor, confirmation))
 
     def rotate_ledger_key(

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from .common.types import Strict
 from .common.values import JsonObject
+from .core.approvals import Approvals
 from .core.ledger import LedgerCommit
 from .core.requests import Loss
 from .core.state import ActivePolicyState, Permissions, ReceiptState, ServedPolicyState, Trust
@@ -45,6 +46,13 @@ class PromotionResult(Outcome, frozen=True, kw_only=True):
     dry_run: bool = False
 
 
+class ApprovalResult(Outcome, frozen=True, kw_only=True):
+    """The answer to an approval. `approvals` is how the receipt stands after it."""
+
+    approver: str
+    approvals: Approvals | None = None
+
+
 class MaterializationResult(Outcome, frozen=True, kw_only=True):
     """`found` is how the pointer stood before, and `served` is how it stands now."""
 
@@ -64,7 +72,7 @@ class RecoveryResult(MaterializationResult, frozen=True, kw_only=True):
 
 
 class BackedPromotion(Strict, frozen=True):
-    """A promotion whose receipt a key had signed."""
+    """A promotion whose receipt a key had signed or approved."""
 
     serving_epoch: int
     receipt_id: str
@@ -197,6 +205,7 @@ class Status(Strict, frozen=True):
     commit_count: int
     next_command: str | None
     criteria: Criteria | None = None
+    approvals: tuple[Approvals, ...] = ()  # Of the recent receipts that meet every other term.
     drift: DriftFinding | None = None  # On the epoch that is served now.
 
 
@@ -240,6 +249,7 @@ class Keys(Strict, frozen=True):
     ledger_key_file: str | None  # None if it is given as text or through a pipe.
     trust: Trust
     ledger_key_problem: str | None = None  # Why this process could not sign with it.
+    approvers: tuple[str, ...] = ()
     permissions: Permissions = Permissions()
 
 
@@ -268,6 +278,7 @@ class ReceiptView(Strict, frozen=True):
     terms: tuple[Term, ...]
     receipt: JsonObject
     report: CriteriaReport | None = None
+    approvals: Approvals | None = None  # None if it needs none and has none.
 
 
 class Explanation(Strict, frozen=True):

@@ -38,6 +38,7 @@ def _caller(world):
         "receipts": {"one": receipt},
         "receipt_id": receipt_id,
         "key": key("other").key_id,
+        "private_key": key("other").to_pem(),
         "path": "table.csv",
         "reason": "test",
         "confirmation": True,

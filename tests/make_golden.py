@@ -5,6 +5,7 @@ Run it once, when a format is new. A golden store is never written again.
 
 import msgspec
 
+from faultsuite.approvals import approve
 from faultsuite.criteria_fixtures import criteria, evaluation, submit
 from faultsuite.fixtures import key
 from faultsuite.world import JOURNAL, ORDER, POINTER, PROOF, WITNESS, simulated
@@ -55,6 +56,13 @@ def every_kind_of_transaction():
     assert world.promote(submit(world, evaluation(11, wins=0, maintenance=True))).success
     submit(world, evaluation(12, baseline={"weight": 0.5}))
     assert flywheel.rollback(flywheel.status().state.serving_epoch - 2, **ORDER).success
+    flywheel.reconfigure(criteria=criteria(highest_policy=20) | {"approvals": 1}, **ORDER)
+    for name in ("first", "second"):
+        flywheel.trust_key(key(name).key_id, role="approver", **ORDER)
+    approved = submit(world, evaluation(14, wins=20))
+    assert approve(world, approved, "first") and approve(world, approved, "second")
+    flywheel.distrust_key(key("second").key_id, **ORDER)
+    assert world.promote(approved).success
     submit(world, evaluation(13, wins=20))
     return world
 

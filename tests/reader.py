@@ -1,16 +1,18 @@
 """An independent reader of the journal, written from journal_format.md alone."""
 
 import base64
+import contextlib
 import hashlib
 import json
 import struct
 import zlib
 
 import rfc8785
+from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 _REQUESTS = """genesis register promote spend expire revoke rollback reconfigure trust distrust
-    rotateLedgerKey evidenceReset repair import"""
+    approve trustApprover rotateLedgerKey evidenceReset repair import"""
 _ACTIVE = ["activeGateVersion", "activePolicySchemaVersion", "activeSafetyEnvelopeRef"]
 _SETTINGS = ["gateVersion", "policySchemaVersion", "safetyEnvelopeRef"]
 _STATUSES = ["evaluated", "consumed", "expired", "revoked"]
@@ -37,6 +39,7 @@ _AT_FIRST = {
     "criteria": None,
     "envelope": None,
     "budget": 0,
+    "approvers": [],
 }
 
 
@@ -151,7 +154,7 @@ def _count_tests(store, step):
 def _apply(store, step):
     state, kind = store["state"], step["kind"]
     receipt = store["receipts"].get(step.get("receiptId"))
-    if receipt and kind != "addReceipt":
+    if receipt and kind not in ("addReceipt", "addApproval"):
         receipt["status"] = _status(store, receipt)
     if kind == "recordCommit":
         commit = dict(step["commit"])
@@ -206,6 +209,16 @@ def _apply(store, step):
         store.update(evidence=step["evidence"], evidenceBegan=store["chain"])
     elif kind == "setPermissions":
         store["permissions"] = step["permissions"]
+    elif kind == "setApprovers":
+        store["approvers"] = step["approvers"]
+    elif kind == "addApproval":
+        counters, claim = store["counters"], [step["receiptId"], step["approver"]]
+        count = counters.get(_id(["approvals", *claim]), 0)
+        counters[_id(["approvals", *claim])] = count + 1
+        counters[_id(["approval", *claim, count])] = store["offset"]
+    elif kind == "recordApprovals":
+        receipt_id = store["promoting"]
+        assert all((receipt_id, key) in store["approved"] for key in step["approvers"])
     elif kind == "setCriteria":
         store.update(criteria=step["criteria"], envelope=step["envelope"])
     elif kind in ("chargeTest", "setBudget"):
@@ -228,15 +241,25 @@ def _transaction(store, number, lines):
     head = {"number": number, "transactionId": intent["transactionId"], "at": intent["at"]}
     version = intent["rulesVersion"]
     assert store["rulesVersion"] <= version <= store["format"]
+    assert kind != "approve" or version == store["rulesVersion"] == 2
     assert kind != "register" or version == store["rulesVersion"]
     assert intent == head | {"rulesVersion": version, "previousChain": store["chain"]}
     store["chain"] = head["chain"] = _id(store["chain"].encode() + b"".join(lines[:-1]))
     store.update(at=intent["at"], transactionCount=number, rulesVersion=version)
+    store["promoting"] = request.get("receiptId")
     for step in steps:
         _apply(store, step)
     store["importing"] &= kind in ("genesis", "import")
     if number > 1 and store["state"] != before:
         store["state"]["transactionVersion"] += 1
+    if kind == "approve":
+        claim = {name: request[name] for name in ("receiptId", "approver")}
+        assert commit == head and steps == [{"kind": "addApproval"} | claim]
+        body = claim | {"lineageId": store["state"]["lineageId"], "actor": request["actor"]}
+        with contextlib.suppress(InvalidSignature, ValueError):
+            _verify(claim["approver"], request["signature"], b"ruflo-flywheel/approval/v1", body)
+            store["approved"].add((claim["receiptId"], claim["approver"]))
+        return
     if kind == "register":
         kinds = [step["kind"] for step in steps]
         assert commit == head and kinds in (["addReceipt"], ["addReceipt", "chargeTest"])
@@ -249,10 +272,13 @@ def _transaction(store, number, lines):
     assert commit == head | {"state": store["state"], "ledgerKey": key}
     handover = kind == "rotateLedgerKey" and not request["oldKeyLost"]
     assert set(signatures) == ({key, old_key} if handover else {key})
-    signed = b"ruflo/flywheel-ledger-head/v1\0" + rfc8785.dumps(commit | {"record": "commit"})
     for signer, signature in signatures.items():
-        public = Ed25519PublicKey.from_public_bytes(bytes.fromhex(signer.removeprefix("ed25519:")))
-        public.verify(base64.b64decode(signature, validate=True), signed)
+        _verify(signer, signature, b"ruflo/flywheel-ledger-head/v1", commit | {"record": "commit"})
+
+
+def _verify(key, signature, domain, value):
+    public = Ed25519PublicKey.from_public_bytes(bytes.fromhex(key.removeprefix("ed25519:")))
+    public.verify(base64.b64decode(signature, validate=True), domain + b"\0" + rfc8785.dumps(value))
 
 
 def _hashable(value):
@@ -288,6 +314,7 @@ def read(project_root):
     state.update(lineageId="", servingEpoch=0, transactionVersion=0)
     store = _AT_FIRST | {"state": state, "params": None, "chain": _id(_header(1))}
     store.update(ledgerKey=None, receipts={}, counters={}, format=version, offset=len(header))
+    store["approved"] = set()
     ends = [i for i, line in enumerate(lines, 1) if json.loads(line)["record"] == "commit"]
     for number, (start, end) in enumerate(zip([0, *ends], ends, strict=False), 1):
         _transaction(store, number, lines[start:end])

@@ -52,7 +52,7 @@ class Examination:
         """Examine the journal up to `end`, and show each transaction to `observe`.
 
         With `stop_at_first`, `state` ends as the last one that is beyond doubt. A junk
-        registration casts none, unless it was promoted: anyone can append one.
+        registration or approval casts none, unless a promotion rests on it: anyone can append one.
         """
 
         def bad_receipt(number: int, offset: int, problem: str) -> None:
@@ -92,12 +92,14 @@ class Examination:
         self.findings.append(Finding(damage.code, damage.file, number, damage.offset, reason))
 
     def _is_in_doubt(self, before: JournalHistory, transaction: Transaction) -> bool:
-        """Say whether the findings so far are damage. Those of a registration are put aside."""
+        """Say whether the findings so far are damage. An unsigned transaction's are put aside."""
         request = transaction.intent.request
         if isinstance(request, r.Register) and self.findings:
             self.findings.clear()
             if not before.copy_signed_by(request.receipt_id, request.signer):
                 self._junk.add((request.receipt_id, request.signer))
+        elif isinstance(request, r.Approve):
+            self.findings.clear()  # A promotion that counted it would be decided otherwise.
         elif isinstance(request, r.Promote) and (request.receipt_id, request.signer) in self._junk:
             place = transaction.intent.number, transaction.offset
             self.add("invalid_receipt", *place, "the receipt that it promotes does not verify")

@@ -13,7 +13,7 @@ from .output import table
 
 @command("list", "keys list")
 def list_keys(call: Call) -> Reply:
-    """Show the ledger key, the signers and the allowances."""
+    """Show the ledger key, the signers, the approvers and the allowances."""
     found = call.open().keys()
     return Reply(found, table(_keys(found)))
 
@@ -24,6 +24,7 @@ def _keys(found: Keys) -> Iterator[tuple[str, str]]:
     if found.ledger_key_problem:
         yield "Cannot sign", found.ledger_key_problem
     yield from (("Trusted", key) for key in found.trust.trusted_keys)
+    yield from (("Approver", key) for key in found.approvers)
     yield from (("Distrusted", key) for key in found.trust.distrusted_keys)
     yield from (("Substitution", name) for name in found.trust.substitutions)
     yield from (("Attestor", name) for name in found.trust.attestors)
@@ -35,10 +36,19 @@ def _keys(found: Keys) -> Iterator[tuple[str, str]]:
 
 @command("trust", 'keys trust signer.pem.pub --reason "our evaluator" --confirm', writes=True)
 @click.argument("key", type=FILE, metavar="FILE|ID")
+@click.option(
+    "--role",
+    type=click.Choice(["signer", "approver"]),
+    default="signer",
+    show_default=True,
+    help="Whether the key signs receipts, or approves them.",
+)
 @order_options
 def trust(call: Call, key: str, confirm: bool, **given: Any) -> Reply:
-    """Accept receipts signed with a public key."""
-    confirmation = call.confirmed(confirm, f"Trust {key_path(key) or 'this key'}?")
+    """Accept the receipts, or the approvals, that a public key signs."""
+    confirmation = call.confirmed(
+        confirm, f"Trust {key_path(key) or 'this key'} as {given['role']}?"
+    )
     return outcome(call.open().trust_key(key, confirmation=confirmation, **given))
 
 
@@ -46,7 +56,7 @@ def trust(call: Call, key: str, confirm: bool, **given: Any) -> Reply:
 @click.argument("key", type=FILE, metavar="FILE|ID")
 @order_options
 def distrust(call: Call, key: str, confirm: bool, **given: Any) -> Reply:
-    """Stop a key's pending receipts, and list the promotions that it backed."""
+    """Stop a key's pending receipts and its approvals, and list the promotions that it backed."""
     confirmation = call.confirmed(confirm, f"Distrust {key_path(key) or 'this key'}?")
     result = call.open().distrust_key(key, confirmation=confirmation, **given)
     backed = result.backed_promotions

@@ -20,6 +20,7 @@ from .output import ClosedPipe, print_json, say
 _GROUPS = {
     "init": ("init", "keygen"),
     "evaluate": ("evaluate",),
+    "approve": ("approve",),
     "promote": ("register", "promote"),
     "recover": ("materialize", "recover"),
     "status": ("status",),

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ..common.text import short
 from ..operations.promote import promotion_is_disabled
 from ..results import Status
+from .approve import describe_approvals
 from .frame import Call, Reply, command
 from .output import table
 
@@ -35,6 +36,8 @@ def _status(found: Status) -> Iterator[tuple[str, str]]:
     yield "Receipts", f"{found.pending_receipts} pending, promotable now: {ready}"
     if promotion_is_disabled():
         yield "Promotion", "turned off by RUFLO_FLYWHEEL_TRANSACTION_V1=0"
+    for approvals in found.approvals:
+        yield "Approvals", f"{short(approvals.receipt_id)} has {describe_approvals(approvals)}"
     spent, wins = evidence.tests_spent, evidence.next_minimum_wins
     if found.criteria:
         goals = ", ".join(f"{goal.metric} ({goal.better})" for goal in found.criteria.goals)

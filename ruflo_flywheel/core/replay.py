@@ -12,12 +12,12 @@ from msgspec.structs import replace
 
 from ..common.exact import as_served, exact_id
 from ..errors import BadInput
-from . import budgets
+from . import approvals, budgets
 from . import steps as s
 from .head_members import with_state
 from .ledger import FIRST_HEAD
 from .records import FIRST_CHAIN, HEADER_LINE, Commit, Intent, Malformed, Transaction
-from .requests import Genesis, Import, Register, needs_ledger_key
+from .requests import Approve, Genesis, Import, Register, needs_ledger_key
 from .state import (
     ActivePolicyState,
     EpochEntry,
@@ -83,6 +83,11 @@ def _check_unsigned(state: State, transaction: Transaction) -> None:
     bare = Commit(
         number=intent.number, transaction_id=intent.transaction_id, at=intent.at, chain=commit.chain
     )
+    if isinstance(intent.request, Approve):
+        claim = s.AddApproval(intent.request.receipt_id, intent.request.approver)
+        _require([*steps] == [claim] and commit == bare, "does more than add its approval")
+        _require(intent.rules_version == state.rules_version > 1, "approves under rules 1")
+        return
     kinds = [type(step) for step in steps]
     _require(
         kinds in ([s.AddReceipt], [s.AddReceipt, s.ChargeTest]) and commit == bare,
@@ -168,6 +173,13 @@ def _run_step(state: State, step: s.Step) -> State:
         case s.SetBudget(budget):
             _require(state.criteria is not None, "sets a budget in a store with no criteria")
             return budgets.with_budget(state, budget)
+        case s.SetApprovers(approvers):
+            _require(state.rules_version > 1, "sets approvers under rules 1")
+            return replace(state, approvers=approvers)
+        case s.AddApproval(receipt_id, approver):
+            return approvals.with_claim(state, receipt_id, approver)
+        case s.RecordApprovals():
+            return state
         case _:
             assert_never(step)
 

@@ -6,6 +6,7 @@ from ..common.keys import KeyId
 from ..common.types import ContentId, Count, Milliseconds, Name, Strict, Uuid7
 from ..common.values import JsonObject
 from ..receipts.gates.criteria.model import Criteria
+from ..receipts.model import SignatureText
 from .ledger import LedgerCommit
 from .state import EvidencePeriod, Permissions, ReceiptStatus, Settings
 
@@ -37,6 +38,15 @@ class Register(Tagged, frozen=True):
     receipt_id: ContentId
     signer: KeyId | None
     receipt: Raw
+
+
+class Approve(Tagged, frozen=True):
+    """An approver's word for a receipt. approvals.py says what `signature` covers."""
+
+    receipt_id: ContentId
+    approver: KeyId
+    actor: str
+    signature: SignatureText
 
 
 class Allowances(Strict, frozen=True):
@@ -103,6 +113,12 @@ class TrustKey(Order, frozen=True, tag="trust"):
     key: KeyId
 
 
+class TrustApprover(Order, frozen=True):
+    """Let a key's approvals count."""
+
+    key: KeyId
+
+
 class DistrustKey(Order, frozen=True, tag="distrust"):
     key: KeyId
 
@@ -166,6 +182,7 @@ Request = (
     Genesis
     | Import
     | Register
+    | Approve
     | Promote
     | Spend
     | Expire
@@ -173,6 +190,7 @@ Request = (
     | Rollback
     | Reconfigure
     | TrustKey
+    | TrustApprover
     | DistrustKey
     | RotateLedgerKey
     | EvidenceReset
@@ -182,7 +200,7 @@ Request = (
 
 def needs_ledger_key(request: Request) -> bool:
     """Say whether a request's transaction ends in a signed head."""
-    return not isinstance(request, Register)
+    return not isinstance(request, Register | Approve)
 
 
 def stored_receipt(request: Request) -> Register | ImportedReceipt | None:

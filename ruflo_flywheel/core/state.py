@@ -181,6 +181,7 @@ class Summary(Struct, frozen=True, rename="camel"):
     criteria: Criteria | None = None  # None in a store under ruflo's rule.
     envelope: JsonObject | None = None
     budget: int = 0  # The champion's, under criteria. See budgets.py.
+    approvers: tuple[KeyId, ...] = ()  # Sorted.
 
 
 def copy_by_signer(ordinal: int, signer: str) -> tuple[int, int]:

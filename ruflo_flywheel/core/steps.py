@@ -130,6 +130,25 @@ class SetBudget(Tagged, frozen=True):
     budget: Count
 
 
+class SetApprovers(Tagged, frozen=True):
+    """Replace the keys whose approvals count."""
+
+    approvers: tuple[KeyId, ...]
+
+
+class AddApproval(Tagged, frozen=True):
+    """Note that this transaction claims to hold an approval. Only its signature can show that."""
+
+    receipt_id: ContentId
+    approver: KeyId
+
+
+class RecordApprovals(Tagged, frozen=True):
+    """Name the keys whose approvals a promotion counted."""
+
+    approvers: tuple[KeyId, ...]
+
+
 Step = (
     RecordCommit
     | ConsumeReceipt
@@ -152,4 +171,7 @@ Step = (
     | SetCriteria
     | ChargeTest
     | SetBudget
+    | SetApprovers
+    | AddApproval
+    | RecordApprovals
 )

@@ -29,6 +29,11 @@ _ADVICE = {
     "`ruflo-flywheel register FILE` adds one.",
     "receipt_consumed": "`ruflo-flywheel rollback --to-epoch N` serves an earlier champion again.",
     "epoch_not_found": "`ruflo-flywheel history` lists the epochs.",
+    "approvals_missing": "An approver adds one with "
+    "`ruflo-flywheel approve ID --private-key FILE`.",
+    "untrusted_approver": "If it should be, run "
+    f"`ruflo-flywheel keys trust {{actual}} --role approver {_ORDER}`.",
+    "no_criteria": "`ruflo-flywheel reconfigure --criteria FILE` sets them, with `approvals = N`.",
     "retired_key": "Name a file that does not exist yet.",
 }
 _TRY_CRITERIA = (

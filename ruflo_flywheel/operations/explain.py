@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from ..common.exact import as_served
 from ..common.values import JsonObject
 from ..core import requests as r
+from ..core.approvals import Approval, Approvals, approvals_from, counted_approvals
 from ..core.history import (
     Copy,
     JournalHistory,
@@ -17,11 +18,11 @@ from ..core.history import (
 )
 from ..core.records import Transaction
 from ..core.rules import terms_of
-from ..core.rules.case import AnyCase, any_case_for
+from ..core.rules.case import AnyCase, CriteriaCase, any_case_for
 from ..core.rules.v1.eligibility import trusts
 from ..core.rules.v2.criteria_terms import report_for
 from ..core.state import EvidencePeriod, Permissions, State
-from ..core.steps import AdvanceLedger, RaiseEpoch, RecordCommit, SwapChampion
+from ..core.steps import AdvanceLedger, RaiseEpoch, RecordApprovals, RecordCommit, SwapChampion
 from ..core.terms import Term, not_registered
 from ..errors import BadInput
 from ..receipts.exact_policy import candidate_of
@@ -64,6 +65,28 @@ def terms_now(
     """Judge a receipt as a promotion would now."""
     case = case_now(history, receipt_id, now_ms, allowances)
     return [case] if isinstance(case, Term) else terms_of(case)
+
+
+def approvals_of(history: JournalHistory, receipt_id: str) -> Approvals | None:
+    """Say who has approved a receipt, and how many are missing. None if it needs and has none."""
+    copy = best_copy(history, receipt_id, r.Allowances())
+    payload = criteria_payload_of(copy) if copy else None
+    if payload is None:
+        return None
+    given, needed = _counted_then_or_now(history, receipt_id), payload.criteria.approvals
+    if not (given or needed):
+        return None
+    return Approvals(receipt_id, given, needed, max(0, needed - len(given)))
+
+
+def _counted_then_or_now(history: JournalHistory, receipt_id: str) -> tuple[Approval, ...]:
+    """List the approvals that a receipt's promotion counted, or else those that count now."""
+    entry = history.state.entry(receipt_id)
+    epoch = history.epoch(entry.serving_epoch) if entry and entry.status == "consumed" else None
+    if epoch is None:
+        return counted_approvals(history, receipt_id)
+    recorded = epoch.transaction.step(RecordApprovals)
+    return approvals_from(history, receipt_id, recorded.approvers if recorded else ())
 
 
 def criteria_report(state: State, payload: CriteriaPayload) -> CriteriaReport:
@@ -143,6 +166,8 @@ def _terms_then(
         envelope=None,
     )
     entry = case.entry._replace(status="evaluated", promoted_at=0)
+    if isinstance(case, CriteriaCase):
+        case = case._replace(approvals=_counted_then_or_now(history, request.receipt_id))
     return terms_of(case._replace(state=state, entry=entry), transaction.intent.rules_version)
 
 
@@ -155,6 +180,9 @@ def _receipt(history: JournalHistory, receipt_id: str, terms: list[Term]) -> Rec
         reason = f"The registration of {receipt_id} holds no receipt. It can never be promoted."
         raise BadInput("invalid_receipt", reason) from None
     if isinstance(payload, CriteriaPayload):
+        if payload.receipt_id != receipt_id:  # Or an approver would read one and sign for another.
+            reason = f"The registration of {receipt_id} holds another receipt, so it is junk."
+            raise BadInput("invalid_receipt", reason)
         params, statistics, report = payload.params, None, criteria_report(history.state, payload)
     else:
         exact, statistics, report = candidate_of(payload), payload.statistics, None
@@ -168,6 +196,7 @@ def _receipt(history: JournalHistory, receipt_id: str, terms: list[Term]) -> Rec
         terms=tuple(map(with_advice, terms)),
         receipt=msgspec.json.decode(shown.receipt),
         report=report,
+        approvals=approvals_of(history, receipt_id),
     )
 
 

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from ..common.keys import KEY_PREFIX, SigningKey, public_pem
 from ..core import requests as r
 from ..core.history import JournalHistory
-from ..core.steps import RecordCommit
+from ..core.steps import RecordApprovals, RecordCommit
 from ..errors import BadInput, StorageFailed
 from ..inputs.arguments import checked
 from ..inputs.keys import KeySource, read_public_key
@@ -30,7 +30,9 @@ def list_keys(project: Project) -> Keys:
             project.keyring.find(key_id)
     except (BadInput, StorageFailed) as error:
         problem = error.reason
-    return Keys(key_id, public_pem(key_id), file, state.trust, problem, state.permissions)
+    return Keys(
+        key_id, public_pem(key_id), file, state.trust, problem, state.approvers, state.permissions
+    )
 
 
 def trust_key(project: Project, key: KeySource, mandate: Mandate) -> OrderResult:
@@ -42,8 +44,17 @@ def trust_key(project: Project, key: KeySource, mandate: Mandate) -> OrderResult
     return give_order(project, order, mandate, message)
 
 
+def trust_approver(project: Project, key: KeySource, mandate: Mandate) -> OrderResult:
+    """Count the approvals that a key signs."""
+    order = r.TrustApprover(mandate.reason, mandate.actor, _key_id(project, key))
+    message = f"{order.key} is trusted to approve."
+    if order.key in project.store.read(lambda survey: survey.state.trust.distrusted_keys):
+        message += " This lifts its distrust, so its approvals of pending receipts count again."
+    return give_order(project, order, mandate, message)
+
+
 def distrust_key(project: Project, key: KeySource, mandate: Mandate) -> OrderResult:
-    """Refuse receipts that a key signs, and list the promotions that it backed."""
+    """Refuse a key's receipts and approvals, and list the promotions that it backed."""
     order = r.DistrustKey(mandate.reason, mandate.actor, _key_id(project, key))
     result = give_order(project, order, mandate, f"{order.key} is distrusted.")
     if not result.success:
@@ -98,9 +109,9 @@ def _file_of(place: KeyPlace) -> str | None:
 
 def _key_id(project: Project, key: KeySource) -> str:
     """Return a key's ID. A prefix of one that the store knows will do, since files get lost."""
-    trust = project.store.read(lambda survey: survey.state.trust)
+    state = project.store.read(lambda survey: survey.state)
     digits = str(key).removeprefix(KEY_PREFIX)
-    known = trust.trusted_keys + trust.distrusted_keys
+    known = {*state.trust.trusted_keys, *state.trust.distrusted_keys, *state.approvers}
     matches = [key_id for key_id in known if key_id.startswith(KEY_PREFIX + digits)]
     if len(matches) == 1 and len(digits) >= _SHORTEST_PREFIX:
         return matches[0]
@@ -115,6 +126,8 @@ def _backed_by(history: JournalHistory, key_id: str) -> tuple[BackedPromotion, .
             continue
         receipt_id = recorded.commit.receipt_id
         signed = [request] if isinstance(request, r.Promote) else history.copies(receipt_id)
-        if any(copy.signer == key_id for copy in signed):
+        approved = transaction.step(RecordApprovals)
+        backers = [*(copy.signer for copy in signed), *(approved.approvers if approved else ())]
+        if key_id in backers:
             backed.append(BackedPromotion(raised.serving_epoch, receipt_id))
     return tuple(reversed(backed))

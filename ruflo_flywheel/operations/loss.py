@@ -55,7 +55,7 @@ def measure_loss(
     limits.enforce(max(epoch, tests), _HIGHEST_NUMBER, "epochs or tests", source)
     message = (
         f"Gave up the journal from offset {start}: {problem}. Pending receipts have expired, "
-        "and no signer is trusted until `ruflo-flywheel keys trust`."
+        "and no signer or approver is trusted until `ruflo-flywheel keys trust`."
     )
     if orders:
         message += (

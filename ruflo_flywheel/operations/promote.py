@@ -45,10 +45,10 @@ def promote(
     if not any(given_id == known for known, *_ in tuple(project.verified_receipts)):
         # Verifying is slow, so it comes before the lock. Under the lock, damage is met again.
         with suppress(StoreDamaged):
-            project.store.read(lambda s: _verified_copy(project, s.history, given_id, allowances))
+            project.store.read(lambda s: verified_copy(project, s.history, given_id, allowances))
 
     def commit_and_serve(writer: Writer) -> PromotionResult:
-        copy = _verified_copy(project, writer.history, given_id, allowances)
+        copy = verified_copy(project, writer.history, given_id, allowances)
         if isinstance(copy, Term):
             try_to_serve(writer, promised=False)
             return refusal(PromotionResult, [copy])
@@ -85,7 +85,7 @@ def obstacles_to(
 def _rehearse(
     project: Project, history: JournalHistory, given_id: str, allowances: Allowances
 ) -> PromotionResult:
-    copy = _verified_copy(project, history, given_id, allowances)
+    copy = verified_copy(project, history, given_id, allowances)
     if isinstance(copy, Term):
         return refusal(PromotionResult, [copy])
     request = Promote(copy.receipt_id, copy.signer, allowances, actor="")
@@ -110,7 +110,7 @@ def promotion_is_disabled() -> bool:
     return os.environ.get(ROLLOUT_FLAG) == "0"
 
 
-def _verified_copy(
+def verified_copy(
     project: Project, history: JournalHistory, given_id: str, allowances: Allowances
 ) -> Copy | Term:
     """Choose a copy of the receipt, and verify it: anyone can append a registration."""

@@ -13,6 +13,7 @@ from ..core.ledger import LedgerCommit
 from ..core.records import Commit
 from ..core.rules import terms_of
 from ..core.rules.case import CriteriaCase
+from ..core.rules.v2.approvals import APPROVALS
 from ..core.rules.v2.criteria_terms import evidence_suffices
 from ..core.state import State
 from ..core.steps import RecordCommit
@@ -25,7 +26,7 @@ from ..results import EvidenceBudget, History, ReceiptSummary, Status
 from ..ruflo.fence import is_fenced
 from ..storage.survey import Survey, check_newest_head
 from .drift import current_finding
-from .explain import case_now
+from .explain import approvals_of, case_now
 from .project import Project
 from .promote import promotion_is_disabled
 
@@ -47,6 +48,8 @@ def status(project: Project, survey: Survey) -> Status:
     fenced = project.layout.name is not None or is_fenced(project.host.disk, project.layout.root)
     unacknowledged = survey.journal_size - state.length
     settled = survey.pointer_status in ("current", "unused") and not unacknowledged
+    ready = dict(_promotable_once_approved(survey.history, project.host.clock()))
+    approvals = (approvals_of(survey.history, receipt_id) for receipt_id in ready)
     return Status(
         state=state.active,
         served=survey.pointer.served if survey.pointer else None,
@@ -55,12 +58,13 @@ def status(project: Project, survey: Survey) -> Status:
         fenced=fenced,
         unacknowledged_bytes=unacknowledged,
         pending_receipts=state.pending_count,
-        promotable_receipts=tuple(_promotable(survey.history, project.host.clock())),
+        promotable_receipts=tuple(receipt_id for receipt_id, now in ready.items() if now),
         evidence=_evidence_budget(state),
         transaction_count=state.transaction_count,
         commit_count=state.commit_count,
         next_command=None if settled and fenced else project.layout.command("recover"),
         criteria=state.criteria,
+        approvals=tuple(filter(None, approvals)) if state.criteria else (),
         drift=current_finding(project, state),
     )
 
@@ -110,8 +114,11 @@ def _checked_limit(limit: int | None) -> int | None:
     return limit
 
 
-def _promotable(history: JournalHistory, now_ms: int) -> Iterator[str]:
-    """Among the last few registered. One from before this epoch is stale, and is not read."""
+def _promotable_once_approved(history: JournalHistory, now_ms: int) -> Iterator[tuple[str, bool]]:
+    """Yield each receipt that lacks at most approvals, and whether it can be promoted now.
+
+    Only the last few are looked at. One from before this epoch is stale, and is not read.
+    """
     if promotion_is_disabled():
         return
     state = history.state
@@ -130,8 +137,9 @@ def _promotable(history: JournalHistory, now_ms: int) -> Iterator[str]:
             isinstance(case, CriteriaCase) and not evidence_suffices(case)
         ):
             continue  # Listing its terms would work out a whole report, to say why.
-        if all(term.holds for term in terms_of(case)):
-            yield receipt_id
+        failing = {term.term for term in terms_of(case) if not term.holds}
+        if failing <= {APPROVALS}:
+            yield receipt_id, not failing
 
 
 def _claims_to_be_accepted(copy: Copy) -> bool:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ...receipts.gates.criteria.receipt import CriteriaPayload, evidence_id_of
 from ...receipts.model import Payload
+from ..approvals import Approval, counted_approvals
 from ..history import JournalHistory, UnreadableReceipt, criteria_payload_of, payload_of
 from ..requests import Allowances, Attempt, ImportedReceipt, Request
 from ..state import ReceiptEntry, State
@@ -72,6 +73,7 @@ class CriteriaCase(NamedTuple):
     allowances: Allowances
     now_ms: int
     evidence_id: str
+    approvals: tuple[Approval, ...] = ()  # Those that count.
 
     @property
     def test_index(self) -> int:
@@ -100,7 +102,10 @@ def any_case_for(history: JournalHistory, attempt: Attempt, now_ms: int) -> AnyC
     if not entry.test_index:
         return junk_receipt("its test was not charged")
     seen = evidence_id_of(bytes(copy.receipt))
-    return CriteriaCase(state, entry, payload, attempt.signer, attempt.allowances, now_ms, seen)
+    approvals = counted_approvals(history, receipt_id)
+    return CriteriaCase(
+        state, entry, payload, attempt.signer, attempt.allowances, now_ms, seen, approvals
+    )
 
 
 def case_for(history: JournalHistory, attempt: Attempt, now_ms: int) -> Case | Term:

@@ -45,6 +45,9 @@ def decide(history: JournalHistory, request: r.Request, moment: Moment) -> Decis
             ruling = [] if repeated else reset_evidence(state, request, not_before(state, moment))
         case r.Repair():
             ruling = repair(state, request, state.params, not_before(state, moment), moment)
+        case r.Approve() | r.TrustApprover():
+            reason = "Rules 1 have no approvals."
+            ruling = failed("rulesVersion", "no_criteria", reason, "2", "1")
         case _:
             assert_never(request)
     return decision_from(request, ruling)

@@ -16,6 +16,7 @@ from ..case import CriteriaCase, Decision, Moment, Ruling
 from ..v1 import epochs as epochs_1
 from ..v1 import transitions as rules_1
 from ..v1.eligibility import has_run_out
+from .approvals import record_approvals
 from .criteria_terms import judge
 
 
@@ -103,4 +104,5 @@ def attempt_promotion(case: CriteriaCase, attempt: r.AnyAttempt, moment: Moment)
     commit = with_commit_id(replace(commit, baseline_ref=receipt.baseline_ref))
     steps = epochs_1.new_epoch(state, commit, settings_of(receipt), receipt.params, case.test_index)
     budget = state.budget if receipt.maintenance else commit.serving_epoch
-    return Decision(r.Promote(*astuple(attempt)), [*steps, s.SetBudget(budget)])
+    steps += [s.SetBudget(budget), *record_approvals(case)]
+    return Decision(r.Promote(*astuple(attempt)), steps)

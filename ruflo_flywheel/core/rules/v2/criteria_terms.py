@@ -12,6 +12,7 @@ from ...state import State
 from ...terms import Term, failed, judged
 from ..case import CriteriaCase
 from ..v1.eligibility import SEQUENTIAL_TEST, nine_terms, signer_term
+from .approvals import approvals_term
 from .permissions import allowance_terms
 
 _AGAIN = "Evaluate the candidate again."
@@ -30,6 +31,7 @@ def judge(case: CriteriaCase) -> list[Term]:
         *_policies(case),
         *_evidence(case),
         *(() if receipt.maintenance else [_sequential_test(case, report)]),
+        *approvals_term(case),  # Last, so that it is a refusal's code only if all else holds.
     ]
 
 

@@ -9,7 +9,7 @@ from ...state import State
 from ..case import Decision, Moment, Ruling, decision_from
 from ..v1 import epochs as epochs_1
 from ..v1 import transitions as rules_1
-from . import criteria
+from . import approvals, criteria
 from .epochs import attempt_promotion, rollback
 from .permissions import with_permissions
 
@@ -25,6 +25,8 @@ def decide(history: JournalHistory, request: r.Request, moment: Moment) -> Decis
             return attempt_promotion(history, request, moment)
         case r.Register():
             ruling = criteria.register(history, request, moment)
+        case r.Approve():
+            ruling = approvals.approve(history, request)
         case r.Genesis():
             ruling = with_permissions(state, request, criteria.genesis(request))
         case r.Import():
@@ -37,8 +39,11 @@ def decide(history: JournalHistory, request: r.Request, moment: Moment) -> Decis
             ruling = with_permissions(state, request, criteria.reconfigure(state, request))
         case r.TrustKey():
             ruling = rules_1.trust_key(state, request)
+        case r.TrustApprover():
+            ruling = approvals.trust_approver(state, request)
         case r.DistrustKey():
             ruling = rules_1.distrust_key(state, request)
+            ruling += approvals.drop_approver(state, request.key)
         case r.RotateLedgerKey():
             ruling = rules_1.rotate_ledger_key(state, request)
         case r.EvidenceReset():
@@ -46,6 +51,7 @@ def decide(history: JournalHistory, request: r.Request, moment: Moment) -> Decis
         case r.Repair():
             not_before_ms = _not_before(state, moment)
             ruling = epochs_1.repair(state, request, state.params, not_before_ms, moment)
+            ruling += approvals.set_approvers(state, ())
         case _:
             assert_never(request)
     return decision_from(request, ruling)
