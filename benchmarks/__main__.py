@@ -17,9 +17,10 @@ import ruflo_flywheel
 from . import growth, score_files
 from .contenders import Arena, Contender, Sample
 from .report import Figure, Name, plot, tables
-from .stores import AUDITED, MLFLOW_PYTHON, RUFLO, STORES, build
+from .stores import MLFLOW_PYTHON, RUFLO, STORES, build
 
 SIZES = (0, 1_000, 10_000, 100_000)
+AUDITED = 1_000  # The one size at which ruflo is audited too.
 ROUNDS = 20
 
 

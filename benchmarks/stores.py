@@ -6,7 +6,6 @@
 import os
 import shutil
 import sys
-from functools import cache
 from pathlib import Path
 from random import Random
 
@@ -14,16 +13,18 @@ import msgspec
 from msgspec.structs import replace
 
 from faultsuite.fixtures import key, make_receipt, policy
-from ruflo_flywheel import ActivePolicyState, CriteriaReceipt, EvaluationInput, Flywheel
-from ruflo_flywheel.common.canonical import ZERO_ID, canonical, members
+from ruflo_flywheel import ActivePolicyState, CriteriaReceipt, EvaluationInput, Flywheel, Receipt
+from ruflo_flywheel.common.canonical import ZERO_ID, canonical
 from ruflo_flywheel.common.exact import exact_id, exact_json
 from ruflo_flywheel.core.requests import Allowances, Promote, Register
 from ruflo_flywheel.core.state import State
-from ruflo_flywheel.evaluation.evaluate import evaluate
+from ruflo_flywheel.evaluation.evaluate import evaluate, sign_payload
 from ruflo_flywheel.evaluation.under_criteria import sign_criteria_payload
 from ruflo_flywheel.operations.project import Project
+from ruflo_flywheel.receipts.exact_policy import EXACT_POLICY, encode_policy
 from ruflo_flywheel.receipts.gates.criteria.receipt import CriteriaPayload
 from ruflo_flywheel.receipts.gates.ruflo import ITERATIONS
+from ruflo_flywheel.receipts.model import Payload
 from ruflo_flywheel.storage.disk import Disk
 from ruflo_flywheel.storage.host import SYSTEM, Host, system_clock
 from ruflo_flywheel.storage.writer import Writer
@@ -34,7 +35,6 @@ MLFLOW_PYTHON = CACHE / "mlflow" / "bin" / "python"
 STORES = CACHE / "bench"
 LEDGER_KEY = STORES / "ledger.pem"
 PAIRS = 100
-AUDITED = 1_000  # The largest store under ruflo's rule that is audited.
 _BATCH = 250
 CRITERIA = {
     "goals": [{"metric": "quality"}],
@@ -59,10 +59,10 @@ def _scores(epoch: int, pairs: int) -> list[tuple[str, float, float]]:
     ]
 
 
-def receipt(state: ActivePolicyState, pairs: int = PAIRS, iterations: int = ITERATIONS) -> bytes:
+def receipt(state: ActivePolicyState, pairs: int = PAIRS) -> bytes:
     """Make a receipt in ruflo's format that can be promoted next."""
     scores, number = _scores(state.serving_epoch, pairs), state.serving_epoch + 1
-    return make_receipt(state, number, scores=scores, iterations=iterations, now_ms=system_clock())
+    return make_receipt(state, number, scores=scores, iterations=ITERATIONS, now_ms=system_clock())
 
 
 def prompt(number: int) -> str:
@@ -103,45 +103,57 @@ def working_copy(name: str, target: Path) -> Path:
     return shutil.copytree(STORES / name, target, symlinks=True, copy_function=copy)
 
 
-def _ruflo_receipt(state: State) -> bytes:
-    # Resamples add nothing to a receipt's size, and only an audit goes through them again.
-    is_audited = state.active.serving_epoch < AUDITED
-    return receipt(state.active, iterations=ITERATIONS if is_audited else 100)
+def _first_payload(state: State) -> Payload | CriteriaPayload:
+    """Evaluate once. A history's receipts all have these scores, and so these statistics."""
+    if state.criteria:
+        data = evaluate(evaluation(0), state.summary(), SYSTEM.clock, SYSTEM.new_id)
+        return msgspec.json.decode(data, type=CriteriaReceipt).payload
+    # With one gain on every task, the bootstrap gives the same result from any seed.
+    scores = [(task, score, score + 0.1234) for task, score, _ in _scores(0, PAIRS)]
+    data = make_receipt(state.active, scores=scores, iterations=ITERATIONS, now_ms=system_clock())
+    return msgspec.json.decode(data, type=Receipt).payload
 
 
-@cache
-def _first_payload(root: Path) -> CriteriaPayload:
-    """Evaluate once. Every receipt in the history has these scores, and so their p-values."""
-    state = Project(root, LEDGER_KEY, 0, SYSTEM).store.read(lambda survey: survey.state.summary())
-    data = evaluate(evaluation(0), state, SYSTEM.clock, SYSTEM.new_id)
-    return msgspec.json.decode(data, type=CriteriaReceipt).payload
-
-
-def _receipt_under_criteria(root: Path, state: State) -> bytes:
-    candidate = {"prompt": prompt(state.active.serving_epoch + 1)}
+def _next_receipt(first: Payload | CriteriaPayload, state: State) -> Receipt | CriteriaReceipt:
+    """Sign the first receipt's scores anew, for the next policy against the champion."""
+    active, number = state.active, state.active.serving_epoch + 1
     payload = replace(
-        _first_payload(root),
+        first,
         receipt_id=ZERO_ID,
-        candidate_id=exact_id(candidate),
-        candidate_policy=exact_json(candidate),
-        baseline_ref=state.active.active_champion_ref,
-        baseline_policy_id=state.policy_id,
-        expected_ledger_head=state.active.ledger_head,
+        baseline_ref=active.active_champion_ref,
+        expected_ledger_head=active.ledger_head,
     )
-    return canonical(sign_criteria_payload(payload, key("signer")))
+    if isinstance(payload, CriteriaPayload):
+        params = {"prompt": prompt(number)}
+        payload = replace(
+            payload,
+            candidate_id=exact_id(params),
+            candidate_policy=exact_json(params),
+            baseline_policy_id=state.policy_id,
+        )
+        return sign_criteria_payload(payload, key("signer"))
+    candidate = encode_policy(policy(number), "The candidate")
+    exact = {EXACT_POLICY: exact_json(candidate.params)}
+    payload = replace(
+        payload,
+        candidate_id=candidate.policy_id,
+        candidate_policy=candidate.signed,
+        evidence=replace(first.evidence, verification=first.evidence.verification | exact),
+    )
+    return sign_payload(payload, key("signer"))
 
 
 def _grow(root: Path, size: int) -> None:
     """Promote up to an epoch by the product's own rules and writer, many times under one lock."""
     project = Project(root, LEDGER_KEY, 0, Host(_Unsynced()))
     signer, find_key = key("signer").key_id, project.keyring.find
+    first = project.store.read(lambda survey: _first_payload(survey.state))
 
     def promote_some(writer: Writer) -> int:
         for _ in range(min(_BATCH, size - writer.state.active.serving_epoch)):
-            state = writer.state
-            data = _receipt_under_criteria(root, state) if state.criteria else _ruflo_receipt(state)
-            receipt_id = msgspec.json.decode(members(members(data)["payload"])["receiptId"])
-            writer.commit(Register(receipt_id, signer, msgspec.Raw(data)), find_key)
+            signed = _next_receipt(first, writer.state)
+            receipt_id, data = signed.payload.receipt_id, msgspec.Raw(canonical(signed))
+            writer.commit(Register(receipt_id, signer, data), find_key)
             decision = writer.commit(Promote(receipt_id, signer, Allowances(), "bench"), find_key)
             assert not decision.failures, decision.failures
         writer.serve(promised=True)
