@@ -44,6 +44,7 @@ class Examination:
         self.coverage = Coverage()
         self.read_to_the_end = False
         self._junk: set[tuple[str, str | None]] = set()  # Each copy's receipt ID and signer.
+        self._previous: Transaction | None = None
         self.stopped_at_debris = False  # The only fault was bytes that a torn write could leave.
 
     def run(
@@ -62,7 +63,7 @@ class Examination:
             try:
                 self._journal.check_header()
                 for transaction, after in self._journal.replay(EMPTY, end):
-                    before = JournalHistory(self.state, self._journal.transaction_at)
+                    before = JournalHistory(self.state, self._transaction_at)
                     self._check_head(transaction, after)
                     self._check_pins(transaction, after)
                     self._check_receipt(transaction, receipts)
@@ -70,7 +71,7 @@ class Examination:
                     if stop_at_first and self._is_in_doubt(before, transaction):
                         return
                     self.coverage.transactions += 1
-                    self.state = after
+                    self.state, self._previous = after, transaction
                     observe(before, transaction, after)
                 if self.state is EMPTY:
                     raise Malformed("the journal has no transactions", EMPTY.length)
@@ -90,6 +91,12 @@ class Examination:
         """Record damage as a finding, with its remedy."""
         reason = f"{damage.problem[0].upper()}{damage.problem[1:]}. {damage.remedy}"
         self.findings.append(Finding(damage.code, damage.file, number, damage.offset, reason))
+
+    def _transaction_at(self, offset: int) -> Transaction:
+        """Read an earlier transaction. A promotion mostly asks for the one just before it."""
+        if self._previous and self._previous.offset == offset:
+            return self._previous
+        return self._journal.transaction_at(offset)
 
     def _is_in_doubt(self, before: JournalHistory, transaction: Transaction) -> bool:
         """Say whether the findings so far are damage. An unsigned transaction's are put aside."""
