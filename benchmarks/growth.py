@@ -2,13 +2,13 @@
 
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from pathlib import Path
 
 import msgspec
 
-from faultsuite.fixtures import key, policy, scores
+from faultsuite.fixtures import key, make_receipt
 from faultsuite.world import ORDER, World
 from ruflo_flywheel import Flywheel, Receipt
 from ruflo_flywheel.common.canonical import canonical
@@ -44,14 +44,21 @@ class _Overtaken(Disk):
         return super().read(path, offset, size)
 
 
+def _register(world: World, numbers: Iterable[int], pairs: int) -> None:
+    """Register receipts without asking for the status, which would judge those before them."""
+    state = world.flywheel.head().state
+    assert state
+    for number in numbers:
+        world.flywheel.register_receipt(make_receipt(state, number + 1, wins=pairs))
+
+
 def _overlapped_read(world: World, receipts: int) -> Work:
     """List the newest receipts on a new handle, while the checkpoint is rewritten."""
-    for number in range(receipts):
-        world.submit(number + 1, wins=2)
+    _register(world, range(receipts), pairs=2)
     versions, recent = list[bytes](), world.layout.recent
     for number in range(100):
         world.flywheel.trust_key(key(f"spare {number}").key_id, **ORDER)
-        world.submit(receipts + number + 1, wins=2)
+        _register(world, [receipts + number], pairs=2)
         if recent.exists() and recent.read_bytes() not in versions:
             versions.append(recent.read_bytes())
 
@@ -78,8 +85,7 @@ def _audit_of_copies(world: World, copies: int) -> Work:
 
 def _status_of_large_receipts(world: World, pairs: int) -> Work:
     """Ask for the status of a store whose pending receipts are large, and all promotable."""
-    for number in range(PENDING_RECEIPTS):
-        world.submit(candidate=policy(number + 1), scores=scores(pairs))
+    _register(world, range(PENDING_RECEIPTS), pairs)
 
     def status() -> None:
         assert len(world.open().status().promotable_receipts) == PENDING_RECEIPTS
