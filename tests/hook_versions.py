@@ -1,5 +1,6 @@
 """The hook's tests on other releases of ruflo, and on the newest Node: `make test-versions`."""
 
+import itertools
 from pathlib import Path
 
 import pytest
@@ -28,16 +29,21 @@ RELEASES = {
 }
 
 
-@pytest.fixture(params=["node", NEWEST_NODE], ids=["installed-node", "node-26"])
-def node(request):
-    return request.param
+NODES = {"installed-node": "node", "node-26": NEWEST_NODE}
+# `make test` has the installed Node with ruflo 3.42.5.
+STACKS = {
+    f"{node}-{name}": Stack(NODES[node], *RELEASES[name])
+    for node, name in itertools.product(NODES, RELEASES)
+    if (node, name) != ("installed-node", "ruflo-3.42.5")
+}
 
 
-@pytest.fixture(params=RELEASES)
-def stack(request, node):
-    return Stack(node, *RELEASES[request.param])
+@pytest.fixture(params=STACKS)
+def stack(request):
+    return STACKS[request.param]
 
 
+@pytest.mark.parametrize("node", NODES.values(), ids=NODES)
 def test_the_real_3_38_23_is_too_old_and_can_still_read(node, project):
     old = Stack(node, *release("3.38.23"))
     ran = old.hooked("metaharness", "flywheel", "run")
