@@ -1,0 +1,126 @@
+"""Putting scores to a real store on a disk in memory, and to scipy's paired t-test."""
+
+import itertools
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+from faultsuite.fixtures import key
+from faultsuite.world import simulated
+from ruflo_flywheel import EvaluationInput, EvaluationReceipt, ScoreTable
+
+RATE = 0.05
+ONE_GOAL = {"goals": [{"metric": "m0"}]}
+
+# A tenth of ruflo's number. Its count of wins refuses far more than its bootstrap does.
+BOOTSTRAP_ITERATIONS = 1_000
+
+Array = NDArray[np.float64]
+
+
+class Draw(NamedTuple):
+    """One evaluation's scores. Each array has a row for each metric, and a column for each sample.
+
+    Neighbouring samples, `block` at a time, are the repeats of one task or the tasks of one group.
+    """
+
+    baseline: Array
+    candidate: Array
+    block: int = 1
+    grouped: bool = False
+
+    def by_unit(self) -> tuple[Array, Array]:
+        """Average each task's repeats, or each group's tasks."""
+        shape = (len(self.baseline), -1, self.block)
+        return self.baseline.reshape(shape).mean(2), self.candidate.reshape(shape).mean(2)
+
+
+class Store:
+    """A new store with some criteria or, for None, with ruflo's rule."""
+
+    def __init__(self, criteria: Mapping[str, Any] | None) -> None:
+        self._world = simulated().create(**({"criteria": criteria} if criteria else {}))
+        self._has_criteria = criteria is not None
+        self._numbers = itertools.count(1)
+
+    def evaluate(self, draw: Draw) -> EvaluationReceipt:
+        """Evaluate a new candidate that scored as drawn."""
+        options: dict[str, Any] = {} if self._has_criteria else {"iterations": BOOTSTRAP_ITERATIONS}
+        given = EvaluationInput(
+            candidate={"number": next(self._numbers)},
+            scores=self._table(draw),
+            private_key=_signing_key(),
+            **options,
+        )
+        return self._world.flywheel.evaluate_flywheel_candidate(given)
+
+    def promote(self, result: EvaluationReceipt) -> bool:
+        """Promote a receipt if it was shown as promotable, and say whether the champion changed."""
+        return result.promotable and self._world.promote(result.receipt_id).success
+
+    def _table(self, draw: Draw) -> ScoreTable:
+        samples = range(draw.baseline.shape[1])
+        columns: dict[str, Sequence[Any]] = {"id": samples}
+        for arm, scores in (("baseline", draw.baseline), ("candidate", draw.candidate)):
+            for number, row in enumerate(scores.tolist()):
+                columns[f"{arm}_m{number}" if self._has_criteria else arm] = row
+        options = {}
+        if draw.grouped and self._has_criteria:  # ruflo's rule knows no groups.
+            columns["group"] = [sample // draw.block for sample in samples]
+            options["group_column"] = "group"
+        elif draw.block > 1 and not draw.grouped:
+            columns |= {"id": [sample // draw.block for sample in samples], "repeat": samples}
+            options["repeat_column"] = "repeat"
+        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        return ScoreTable(rows, **options)
+
+
+@cache
+def _signing_key() -> bytes:
+    return key("signer").to_pem()
+
+
+def promotes(criteria: Mapping[str, Any] | None, draw: Draw) -> bool:
+    """Say whether a new store promotes a candidate with these scores."""
+    store = Store(criteria)
+    return store.promote(store.evaluate(draw))
+
+
+def level(test_index: int) -> float:
+    """Return the share of the rate that a champion's k-th test has."""
+    return 6 * RATE / (math.pi * test_index) ** 2
+
+
+def t_test(baseline: Array, candidate: Array) -> Array:
+    """Return scipy's one-sided paired p-values, along the last axis."""
+    with warnings.catch_warnings(action="ignore"):  # scipy warns when all differences are equal.
+        p_values = stats.ttest_rel(candidate, baseline, -1, alternative="greater").pvalue
+    return np.nan_to_num(p_values, nan=1)
+
+
+class Share(NamedTuple):
+    """How often something happened, with the simulation's standard error."""
+
+    mean: float
+    error: float
+
+    @classmethod
+    def of(cls, outcomes: Sequence[float]) -> "Share":
+        """Average the independent runs of a simulation."""
+        return cls(float(np.mean(outcomes)), float(stats.sem(np.array(outcomes, float))))
+
+
+class Row(NamedTuple):
+    """One line of the table. A rule that cannot be asked the question has None."""
+
+    label: str
+    runs: int
+    criteria: Share
+    t_test: Share
+    ruflo: Share | None
