@@ -2,11 +2,11 @@
 
 import pickle
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from faultsuite.fixtures import key, make_receipt, policy
-from faultsuite.world import ORDER
 from ruflo_flywheel import (
     BadInput,
     Flywheel,
@@ -18,6 +18,7 @@ from ruflo_flywheel import (
 
 from .support import WHY, execute, files_in, refused
 from .test_cli import LEAVES
+from .test_mcp import over_stdio, talk
 
 
 def create(world, name, number=10, **options):
@@ -152,11 +153,13 @@ def test_a_pickled_handle_keeps_its_name(project):
     assert (copy.name, copy.status().params) == ("prompt", policy(10))
 
 
-def test_git_sees_nothing_of_a_named_store(project):
-    if not shutil.which("git"):
-        pytest.skip("needs git")
-    prompt = create(project, "prompt")
-    assert prompt.trust_key(key("other").key_id, **ORDER)
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+@pytest.mark.parametrize("first_policy", [policy(0), None])
+def test_git_sees_nothing_of_a_named_store(project, first_policy):
+    shutil.rmtree(project.layout.folder)
+    shutil.rmtree(project.layout.pointer.parent)
+    prompt = create(project, "prompt", policy=first_policy)
+    assert prompt.promote_flywheel_candidate(submit(project, prompt, 11), True)
     execute("git", "init", "-q")
     assert execute("git", "status", "--porcelain", "-uall") == (0, "", "")
 
@@ -170,3 +173,36 @@ def test_a_named_store_leaves_ruflo_alone(tmp_path, cli):
     assert [path.name for path in ruflos.iterdir()] == ["transaction-state.json"]
     for words in (["import-ruflo"], ["exec", "--print-env"]):
         assert cli(*words, "--name", "prompt", "--json").json["code"] == "usage"
+
+
+def test_stores_that_are_made_at_once_are_all_whole_and_ignored(tmp_path):
+    names = [f"p{number}" for number in range(8)]
+    with ThreadPoolExecutor(len(names)) as pool:
+        list(pool.map(lambda name: Flywheel.create(tmp_path, name=name, policy={name: 1}), names))
+    ignored = (tmp_path / ".claude-flow/.gitignore").read_text().splitlines()
+    for name in names:
+        assert read_served_policy(tmp_path, name=name).params == {name: 1}
+        assert f"/harness-active-policy-{name}.json" in ignored
+
+
+def test_doctor_checks_every_store(project, cli):
+    create(project, "prompt")
+    (project.base / "ledger.pem").chmod(0o600)
+    assert cli("doctor").code == 0
+    (project.root / ".claude-flow/harness-active-policy-prompt.json").unlink()
+    ran = cli("doctor", "--json")
+    [failed] = [check for check in ran.json["checks"] if not check["holds"]]
+    assert ran.code == 1 and "recover --name prompt" in failed["remedy"]
+
+
+def test_an_mcp_server_has_only_the_policy_that_it_was_given(project):
+    prompt = create(project, "prompt")
+    receipt_id, unnamed = submit(project, prompt, 11), project.submit(1)
+
+    async def conversation(call, _):
+        assert (await call("dry_run", receipt_id=unnamed))["code"] == "receipt_not_found"
+        assert (await call("promote", receipt_id=receipt_id, confirm=True))["code"] == "promoted"
+
+    talk(over_stdio("--name", "prompt"), conversation)
+    assert read_served_policy(project.root, name="prompt").params == policy(11)
+    assert read_served_policy(project.root).params == policy(0)

@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from .disk import Access, Disk
-from .durable import replace_file, sync_name
-from .layout import Layout
+from .durable import ensure_folder, replace_file, sync_name
+from .layout import FOLDER_BITS, Layout
 
 GITIGNORE = ".gitignore"
 # A checkout or a stash must never change what is served, or lift the fence.
@@ -93,6 +93,9 @@ def ignore_serving_files(disk: Disk, layout: Layout) -> None:
     """Ignore the pointer, its proof and the fence, in the pointer's folder."""
     # Serving matters more, and it reports a folder that cannot be written.
     with suppress(PermissionError, FileNotFoundError, NotADirectoryError):
+        if layout.name is not None and (root := disk.info(layout.root)):
+            # With no fence in it, the folder may not exist until the first pointer is written.
+            ensure_folder(disk, layout.pointer.parent, root.access.masked(FOLDER_BITS))
         ignore(disk, layout.pointer.parent, serving_files(layout), hidden=True)
 
 
