@@ -15,6 +15,7 @@ from ruflo_flywheel.common.keys import public_pem
 from ruflo_flywheel.core import approvals
 from ruflo_flywheel.core.head_members import with_state
 from ruflo_flywheel.core.records import Malformed
+from ruflo_flywheel.core.requests import Register
 from ruflo_flywheel.core.signing import seal
 from ruflo_flywheel.core.state import COUNTER_ROWS
 from ruflo_flywheel.core.steps import AddApproval, ExpirePending, SetApprovers
@@ -156,6 +157,20 @@ def test_an_approval_of_no_receipt_stops_nothing(pending):
     world, receipt_id = pending
     append_undecided(world, replace(signed(world, OTHER_ID, "first"), signature="A" * 86 + "=="))
     assert approve(world, receipt_id, "first") and world.open().backup(world.base / "backup")
+
+
+def test_nobody_is_shown_one_receipt_and_signs_for_another(pending):
+    world, _ = pending
+    decoy = Register(OTHER_ID, key("signer").key_id, msgspec.Raw(receipt(world, evaluation(2))))
+    world.flywheel._project.store.write(lambda writer: writer.commit(decoy, key))
+    assert refused(BadInput, world.flywheel.show, OTHER_ID).code == "invalid_receipt"
+    assert approve(world, OTHER_ID, "first").code == "invalid_receipt"
+
+
+def test_an_approver_does_not_stop_an_export_to_ruflo(world):
+    world.flywheel.trust_key(FIRST, role="approver", **ORDER)
+    world.advance(1)
+    assert world.flywheel.export_ruflo(world.base / "exported")
 
 
 def test_the_name_is_signed_too(pending):
