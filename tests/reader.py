@@ -12,7 +12,7 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 _REQUESTS = """genesis register promote spend expire revoke rollback reconfigure trust distrust
-    approve trustApprover rotateLedgerKey evidenceReset repair import"""
+    approve trustApprover rotateLedgerKey evidenceReset repair import useRemote"""
 _ACTIVE = ["activeGateVersion", "activePolicySchemaVersion", "activeSafetyEnvelopeRef"]
 _SETTINGS = ["gateVersion", "policySchemaVersion", "safetyEnvelopeRef"]
 _STATUSES = ["evaluated", "consumed", "expired", "revoked"]
@@ -40,6 +40,7 @@ _AT_FIRST = {
     "envelope": None,
     "budget": 0,
     "approvers": [],
+    "remote": None,
 }
 
 
@@ -219,6 +220,8 @@ def _apply(store, step):
     elif kind == "recordApprovals":
         receipt_id = store["promoting"]
         assert all((receipt_id, key) in store["approved"] for key in step["approvers"])
+    elif kind == "setRemote":
+        store["remote"] = step["remote"]
     elif kind == "setCriteria":
         store.update(criteria=step["criteria"], envelope=step["envelope"])
     elif kind in ("chargeTest", "setBudget"):
@@ -249,6 +252,9 @@ def _transaction(store, number, lines):
     store["promoting"] = request.get("receiptId")
     for step in steps:
         _apply(store, step)
+    news = {"raiseEpoch", "setLedgerKey", "setRemote"}.intersection(s["kind"] for s in steps)
+    if store["remote"] and news:
+        store["remote"] = store["remote"] | {"publications": store["remote"]["publications"] + 1}
     store["importing"] &= kind in ("genesis", "import")
     if number > 1 and store["state"] != before:
         store["state"]["transactionVersion"] += 1

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import NODEFAULT, UNSET, structs
 
-from ..common.canonical import content_id
+from ..common.canonical import canonical, digest_id
 from .records import Commit
 from .state import State, Summary
 
@@ -17,11 +17,12 @@ def with_state(commit: Commit, after: State) -> Commit:
     commit = structs.replace(commit, state=after.active, ledger_key=after.ledger_key)
     if after.rules_version == 1:
         return structs.replace(commit, policy_id=UNSET, state_id=UNSET)
-    return structs.replace(commit, policy_id=after.policy_id, state_id=_state_id(after))
+    state_id = digest_id(signed_summary(after))
+    return structs.replace(commit, policy_id=after.policy_id, state_id=state_id)
 
 
-def _state_id(state: State) -> str:
-    """Hash everything that a writer acts on.
+def signed_summary(state: State) -> bytes:
+    """Encode everything that a writer acts on. A head signs the ID of these bytes.
 
     A member that still has its first value is left out, so adding one changes no earlier ID.
     """
@@ -34,4 +35,4 @@ def _state_id(state: State) -> str:
         members["serving"] = structs.replace(state.serving, params=None)  # Its ID stands for it.
     members["receipts"] = state.receipts.root.hex()
     members["counters"] = state.counters.root.hex()
-    return content_id(members)
+    return canonical(members)

@@ -2,7 +2,7 @@
 
 import hashlib
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Final, Literal, NamedTuple, TypeVar, get_args
 
 import msgspec
@@ -138,6 +138,16 @@ def next_chain(previous: str, lines: Iterable[bytes]) -> str:
 def commit_ending(chain: str) -> bytes:
     """Return the last bytes of the transaction that gives this chain value."""
     return b'"chain":"%b"}\n' % chain.encode()
+
+
+def split_transactions(lines: Iterable[bytes]) -> Iterator[bytes]:
+    """Join lines into the bytes of each transaction, checking nothing. A loose end is dropped."""
+    pending: list[bytes] = []
+    for line in lines:
+        pending.append(line)
+        if line.startswith(b'"record":"commit"', CHECKED_FROM):
+            yield b"".join(pending)
+            pending = []
 
 
 def read_transaction(lines: Iterable[bytes], offset: int) -> Transaction:

@@ -66,6 +66,9 @@ def run_steps(state: State, intent: Intent, steps: Sequence[s.Step], chain: str)
     active = after.active
     if state.transaction_count and active != state.active:
         active = replace(active, transaction_version=active.transaction_version + 1)
+    if after.remote and _concerns_followers(state, after):
+        publications = after.remote.publications + 1
+        after = replace(after, remote=replace(after.remote, publications=publications))
     signed = needs_ledger_key(intent.request)
     return replace(
         after,
@@ -75,6 +78,12 @@ def run_steps(state: State, intent: Intent, steps: Sequence[s.Step], chain: str)
         unsigned_count=0 if signed else state.unsigned_count + 1,
         importing=after.importing and isinstance(intent.request, Genesis | Import),
     )
+
+
+def _concerns_followers(before: State, after: State) -> bool:
+    """Say whether a transaction began an epoch, changed the ledger key or named a remote."""
+    is_same_place = (before.ledger_key, before.remote) == (after.ledger_key, after.remote)
+    return before.serving is not after.serving or not is_same_place
 
 
 def _check_unsigned(state: State, transaction: Transaction) -> None:
@@ -180,6 +189,9 @@ def _run_step(state: State, step: s.Step) -> State:
             return approvals.with_claim(state, receipt_id, approver)
         case s.RecordApprovals():
             return state
+        case s.SetRemote(remote):
+            _require(state.rules_version > 1, "names a remote under rules 1")
+            return replace(state, remote=remote)
         case _:
             assert_never(step)
 

@@ -132,6 +132,19 @@ class EvidenceReset(Order, frozen=True):
     pass
 
 
+class UseRemote(Order, frozen=True):
+    """Commit at this URL from now on."""
+
+    url: Name
+
+
+class Restart(Strict, frozen=True):
+    """The generation of a remote's log that a repair begins, and the last publication before it."""
+
+    generation: Count
+    highest_publication: Count
+
+
 class Loss(Strict, frozen=True):
     """What a repair gave up, as far as it could still be read."""
 
@@ -146,6 +159,7 @@ class Loss(Strict, frozen=True):
 
 class Repair(Order, frozen=True):
     loss: Loss
+    restart: Restart | UnsetType = UNSET
 
 
 class ImportedReceipt(Tagged, frozen=True):
@@ -195,6 +209,7 @@ Request = (
     | RotateLedgerKey
     | EvidenceReset
     | Repair
+    | UseRemote
 )
 
 

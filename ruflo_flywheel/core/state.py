@@ -108,6 +108,15 @@ class Serving(Strict, frozen=True):
     rules_version: int
 
 
+class Remote(Strict, frozen=True):
+    """The log in object storage where transactions are committed, and what it has published."""
+
+    url: Name
+    generation: Count  # Each repair begins a new one.
+    first_publication: Count  # The first at this URL.
+    publications: Count
+
+
 class ReceiptEntry(NamedTuple):
     """A row of the receipt index. Zero or "" stands for "not yet"."""
 
@@ -182,6 +191,7 @@ class Summary(Struct, frozen=True, rename="camel"):
     envelope: JsonObject | None = None
     budget: int = 0  # The champion's, under criteria. See budgets.py.
     approvers: tuple[KeyId, ...] = ()  # Sorted.
+    remote: Remote | None = None
 
 
 def copy_by_signer(ordinal: int, signer: str) -> tuple[int, int]:

@@ -9,7 +9,7 @@ from ..receipts.gates.criteria.model import Criteria
 from ..receipts.model import Proposer
 from .ledger import LedgerCommit
 from .requests import Tagged
-from .state import EvidencePeriod, Permissions, Settings, Trust
+from .state import EvidencePeriod, Permissions, Remote, Settings, Trust
 
 # The six steps of a promotion, in the specification's order.
 
@@ -149,6 +149,12 @@ class RecordApprovals(Tagged, frozen=True):
     approvers: tuple[KeyId, ...]
 
 
+class SetRemote(Tagged, frozen=True):
+    """Name the log in which every later transaction is committed."""
+
+    remote: Remote
+
+
 Step = (
     RecordCommit
     | ConsumeReceipt
@@ -174,4 +180,5 @@ Step = (
     | SetApprovers
     | AddApproval
     | RecordApprovals
+    | SetRemote
 )

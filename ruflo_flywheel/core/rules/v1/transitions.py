@@ -48,6 +48,8 @@ def decide(history: JournalHistory, request: r.Request, moment: Moment) -> Decis
         case r.Approve() | r.TrustApprover():
             reason = "Rules 1 have no approvals."
             ruling = failed("rulesVersion", "no_criteria", reason, "2", "1")
+        case r.UseRemote():
+            ruling = failed("rulesVersion", "needs_rules_2", "Rules 1 have no remote.", "2", "1")
         case _:
             assert_never(request)
     return decision_from(request, ruling)

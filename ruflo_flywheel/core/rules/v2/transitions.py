@@ -9,7 +9,7 @@ from ...state import State
 from ..case import Decision, Moment, Ruling, decision_from
 from ..v1 import epochs as epochs_1
 from ..v1 import transitions as rules_1
-from . import approvals, criteria
+from . import approvals, criteria, remotes
 from .epochs import attempt_promotion, rollback
 from .permissions import with_permissions
 
@@ -52,6 +52,9 @@ def decide(history: JournalHistory, request: r.Request, moment: Moment) -> Decis
             not_before_ms = _not_before(state, moment)
             ruling = epochs_1.repair(state, request, state.params, not_before_ms, moment)
             ruling += approvals.set_approvers(state, ())
+            ruling += remotes.restart_log(state, request)
+        case r.UseRemote():
+            ruling = remotes.use_remote(state, request)
         case _:
             assert_never(request)
     return decision_from(request, ruling)
