@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..core.rules.case import Moment
+from .bucket import Bucket, open_bucket
 from .disk import Disk, system_disk
 
 
@@ -24,11 +25,12 @@ def new_uuid7(now_ms: int) -> str:
 
 
 class Host(NamedTuple):
-    """The disk, the clock and the source of IDs that a store runs on."""
+    """The disk, the clock, the source of IDs and the object storage that a store runs on."""
 
     disk: Disk = system_disk()
     clock: Callable[[], int] = system_clock
     new_id: Callable[[int], str] = new_uuid7
+    open_bucket: Callable[[str], Bucket] = open_bucket
 
     def moment(self) -> Moment:
         """Read the clock, and make the ID of a transaction that begins now."""

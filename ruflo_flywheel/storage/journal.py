@@ -1,7 +1,7 @@
 """A journal file. Every read of one, and every write, goes through here."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -169,6 +169,24 @@ class Journal:
         with durable.draft(self.disk, beside, chunks, file_access, durably=False) as path:
             yield Journal(self.disk, path)
             self.disk.unlink(path)
+
+    @contextmanager
+    def beside(self, name: str) -> Iterator["Journal"]:
+        """Give a journal to write beside this one, and remove it afterwards."""
+        other = Journal(self.disk, self.path.with_name(name))
+        try:
+            yield other
+        finally:
+            with suppress(OSError):
+                self.disk.unlink(other.path)
+
+    @contextmanager
+    def reporting_damage(self) -> Iterator[None]:
+        """Turn a Malformed that the block raises into this journal's StoreDamaged."""
+        try:
+            yield
+        except Malformed as error:
+            raise self.damaged(error) from None
 
     def damaged(self, error: Malformed) -> StoreDamaged:
         """Turn a fault in this journal into the error that a user sees."""

@@ -12,6 +12,7 @@ from ..errors import BadInput
 from .disk import Access, Disk
 
 STORE_FOLDER = ".ruflo-flywheel"
+CONFIG_FILE = "flywheel.toml"
 FOLDER_BITS = 0o2775  # A new folder takes these bits from its parent, and a new file the next.
 FILE_BITS = 0o664
 
@@ -36,8 +37,10 @@ class Layout:
         self.quarantine = self.folder / "quarantine"
         self.drift = self.folder / "drift.json"
         self.scores = self.folder / "scores"
+        self.fetched = self.folder / "fetched"
         self.pointer = self.root / ".claude-flow" / f"harness-active-policy{suffix}.json"
         self.proof = self.pointer.with_suffix(".proof.json")
+        self.followed = self.pointer.with_suffix(".followed")
 
     def at(self, project_root: str | os.PathLike[str]) -> "Layout":
         """Return the layout of the store with this one's name in another project."""
@@ -103,16 +106,20 @@ def store_names(root: Path, disk: Disk) -> list[str | None]:
 
 
 def find_project(start: Path, disk: Disk, name: str | None = None) -> Path:
-    """Find the nearest folder, from `start` upwards, that holds a store, or return `start`."""
+    """Find the nearest folder, from `start` upwards, that holds a store, or return `start`.
+
+    A checkout's `flywheel.toml` stands for the stores that it can fetch.
+    """
     for folder in _upwards(start, disk):
-        if disk.info(Layout(folder, name).folder):
+        if disk.info(Layout(folder, name).folder) or disk.info(folder / CONFIG_FILE):
             return folder
     return find_any_project(start, disk)
 
 
 def find_any_project(start: Path, disk: Disk) -> Path:
     """Return the nearest folder, from `start` upwards, that holds any store; else `start`."""
-    return next((f for f in _upwards(start, disk) if store_names(f, disk)), start)
+    folders = _upwards(start, disk)
+    return next((f for f in folders if store_names(f, disk) or disk.info(f / CONFIG_FILE)), start)
 
 
 def _upwards(start: Path, disk: Disk) -> Iterator[Path]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
+from ..core.history import JournalHistory
 from ..core.records import Malformed
 from ..core.replay import EMPTY
 from ..core.state import State
@@ -16,7 +17,7 @@ from .host import Host
 from .journal import Journal
 from .layout import Layout
 from .survey import Survey, check_newest_head, survey
-from .writer import Writer
+from .writer import SharedLog, Writer
 
 T = TypeVar("T")
 
@@ -29,6 +30,22 @@ class _Start(NamedTuple):
     state: State
     checkpoint: Checkpoint | None = None
     is_signed: bool = True  # It takes nothing from a checkpoint that a head does not cover.
+
+
+class _NoLink:
+    """Lets a copy, such as a new backup, be served with no network. It can commit nothing."""
+
+    def catch_up(self, writer: Writer) -> None:
+        pass
+
+    def commit(self, writer: Writer, data: bytes, after: State) -> bool:
+        raise AssertionError("a store with a remote must be written through a Replica")
+
+    def publish(self, history: JournalHistory, *, promised: bool) -> None:
+        pass
+
+    def tidy(self, history: JournalHistory) -> None:
+        pass
 
 
 class Store:
@@ -70,7 +87,7 @@ class Store:
             if self._vouched is None:
                 # Whoever made the store may have died before its name was durable.
                 sync_name(disk, layout.folder)
-            writer = Writer(self.host, layout, access, surveyed)
+            writer = Writer(self.host, layout, access, surveyed, self.open_remote)
             writer.settle()
             result = action(writer)
             self._cached = start._replace(state=writer.state)
@@ -84,6 +101,10 @@ class Store:
                 result = self._from_best_start(run_from, () if whole else starts)
                 self._checkpoint_if_due(access)
                 return result
+
+    def open_remote(self) -> SharedLog:
+        """Give a writer its link to the remote. A plain Store keeps to its own folder."""
+        return _NoLink()
 
     def _from_best_start(self, run_from: Callable[[_Start], T], shortcuts: Iterable[_Start]) -> T:
         try:

@@ -1,16 +1,21 @@
 """The commit protocol. `Store.write` takes the lock, and then a Writer does this:
 
-1. Settle what a dead writer left, as the recovery table says.
+1. Settle what a dead writer left, as the recovery table says. With a remote, catch up with it.
 2. Take the time, and decide.
 3. Seal the steps into bytes, and derive the new state from those bytes.
+   With a remote, create their object there, which is the commit. If another writer has, go to 1.
 4. Append them to the journal, and sync it. A store's first signed write raises its format first.
 5. Replace the witness. From here on the transaction survives any crash.
 6. Replace the proof, which holds the new head, and then the pointer, if the epoch changed.
+7. With a remote, publish the epoch for followers.
 
 Only then does the caller hear the answer.
 """
 
+from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
+from typing import Protocol
 
 from ..core.history import JournalHistory
 from ..core.proof import proof_of
@@ -32,10 +37,34 @@ from .survey import Survey
 from .witness import write_witness
 
 
+class SharedLog(Protocol):
+    """What a writer asks of a remote."""
+
+    def catch_up(self, writer: "Writer") -> None:
+        """Append what others have committed."""
+
+    def commit(self, writer: "Writer", data: bytes, after: State) -> bool:
+        """Commit a transaction. If another writer has taken its number, catch up and say False."""
+
+    def publish(self, history: JournalHistory, *, promised: bool) -> None:
+        """Give followers the committed epoch, unless they have it."""
+
+    def tidy(self, history: JournalHistory) -> None:
+        """Try to write whatever is derived from the log and still missing."""
+
+
 class Writer:
     """The one process or thread that may change a store, for as long as it holds the lock."""
 
-    def __init__(self, host: Host, layout: Layout, access: Access, survey: Survey) -> None:
+    def __init__(
+        self,
+        host: Host,
+        layout: Layout,
+        access: Access,
+        survey: Survey,
+        open_remote: Callable[[], SharedLog],
+    ) -> None:
+        self._open_remote = open_remote
         self._host, self._disk, self._layout, self._access = host, host.disk, layout, access
         self._journal = Journal(host.disk, layout.journal)
         self._witness_written = False
@@ -55,6 +84,11 @@ class Writer:
         """Return what the pointer serves, if this history wrote it."""
         return self._pointer.served if self._pointer else None
 
+    @cached_property
+    def remote(self) -> SharedLog:
+        """Return the link to the remote, for a state that names one."""
+        return self._open_remote()
+
     def settle(self) -> None:
         """Do step 1: keep a dead writer's whole transactions, and set aside its debris."""
         survey, length = self.survey, self.state.length
@@ -72,25 +106,34 @@ class Writer:
 
     def commit(self, request: Request, find_key: KeyFinder) -> Decision:
         """Do steps 2 to 5: decide a request, and make the outcome durable."""
-        # 2. Decide.
-        moment, version = self._host.moment(), version_for(self.state, request)
-        decision = RULES[version].decide(self.history, request, moment)
-        if not decision.steps:
-            self.rewrite_witness()  # Even a refusal may report a test as spent.
-            return decision
-        # 3. Seal.
-        data, after = seal(self.state, decision.request, decision.steps, moment, version, find_key)
-        if after.serving is not self.state.serving:
-            require_replaceable_pointer(self._disk, self._layout)
+        while True:
+            # 2. Decide.
+            moment, version = self._host.moment(), version_for(self.state, request)
+            decision = RULES[version].decide(self.history, request, moment)
+            if not decision.steps:
+                self.rewrite_witness()  # Even a refusal may report a test as spent.
+                return decision
+            # 3. Seal.
+            data, after = seal(
+                self.state, decision.request, decision.steps, moment, version, find_key
+            )
+            if after.serving is not self.state.serving:
+                require_replaceable_pointer(self._disk, self._layout)
+            if not self.state.remote or self.remote.commit(self, data, after):
+                break
+        self.append(data, after)
+        self.transaction_id = moment.transaction_id
+        return decision
+
+    def append(self, data: bytes, after: State) -> None:
+        """Do steps 4 and 5, for whole transactions: this writer's, or those of the remote."""
         # 4. Append and sync.
-        if version > self.state.rules_version:
+        if after.rules_version > self.state.rules_version:
             self._journal.raise_format(self.state.length, self._access)
         self._journal.append(self.state.length, data)
         self.history = JournalHistory(after, self.history.transaction_at)
-        self.transaction_id = moment.transaction_id
         # 5. Witness.
         self._write_witness()
-        return decision
 
     def serve(self, *, promised: bool) -> None:
         """Do step 6: bring the proof and the pointer to the committed epoch.
@@ -114,6 +157,11 @@ class Writer:
         self._pointer = pointer
         if Remedy.SERVE in survey.remedies and survey.state.transaction_count > 1:
             recovery.log(self._layout, "served", f"The pointer was {survey.pointer_status}.")
+
+    def publish(self, *, promised: bool) -> None:
+        """Do step 7, if the store has a remote."""
+        if self.state.remote:
+            self.remote.publish(self.history, promised=promised)
 
     def rewrite_witness(self) -> None:
         """Write the witness again, durably. The one that was read may never have been synced."""

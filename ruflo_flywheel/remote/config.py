@@ -1,0 +1,107 @@
+"""`flywheel.toml`, which tells a fresh checkout where its stores are and which keys to believe."""
+
+import json
+import os
+import re
+import tomllib
+from pathlib import Path
+
+import msgspec
+
+from ..common.keys import KeyId
+from ..common.types import Uuid7
+from ..common.values import decode_text
+from ..errors import BadInput
+from ..inputs.keys import read_public_key
+from ..storage.disk import Access, Disk
+from ..storage.durable import replace_file, sync_name
+from ..storage.layout import CONFIG_FILE, Layout, checked_name
+from .urls import checked_url
+
+PINS_VARIABLE = "RUFLO_FLYWHEEL_LEDGER_PUBLIC_KEY"
+LINEAGE_VARIABLE = "RUFLO_FLYWHEEL_LINEAGE"
+_MAX_BYTES = 2**20
+_HEADING = "# Written by ruflo-flywheel. Commit this file: it holds no secret.\n"
+
+
+class Origin(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Where a store's log is, and how to know it: by its lineage, and by its pinned keys."""
+
+    remote: str
+    lineage: Uuid7
+    ledger_public_keys: tuple[KeyId, ...]
+
+
+class _Named(msgspec.Struct):
+    policies: dict[str, Origin]
+
+
+def read_config(disk: Disk, root: Path) -> dict[str | None, Origin]:
+    """Read the origin of each store that has a remote, by its name."""
+    path = root / CONFIG_FILE
+    if disk.info(path) is None:
+        return {}
+    origins: dict[str | None, Origin] = {}
+    try:
+        unnamed = tomllib.loads(decode_text(disk.read(path, 0, _MAX_BYTES), str(path)))
+        named = msgspec.convert({"policies": unnamed.pop("policies", {})}, _Named).policies
+        if unnamed:
+            origins[None] = msgspec.convert(unnamed, Origin)
+        origins |= {checked_name(name): origin for name, origin in named.items()}
+    except (tomllib.TOMLDecodeError, msgspec.ValidationError, RecursionError) as error:
+        reason = f"{path} cannot be used: {error}. Correct it, or take it from git again."
+        raise BadInput("invalid_config", reason) from None
+    return {
+        name: msgspec.structs.replace(origin, remote=checked_url(origin.remote, f"{path}: remote"))
+        for name, origin in origins.items()
+    }
+
+
+def read_origin(disk: Disk, layout: Layout) -> Origin | None:
+    """Read one store's origin, as the file has it."""
+    return read_config(disk, layout.root).get(layout.name)
+
+
+def write_origin(disk: Disk, layout: Layout, origin: Origin) -> None:
+    """Record a store's origin, durably, beside those of the project's other stores."""
+    path = layout.root / CONFIG_FILE
+    with disk.take_turn(layout.root):  # Each store has a lock of its own.
+        before = read_config(disk, layout.root)
+        origins = before | {layout.name: origin}
+        if origins == before:
+            sync_name(disk, path)  # It may be a dead writer's.
+            return
+        tables = [_table(name, origins[name]) for name in sorted(origins, key=lambda n: n or "")]
+        replace_file(disk, path, ["\n".join([_HEADING, *tables]).encode()], Access(0o644))
+
+
+def pins_in_environment() -> tuple[str, ...]:
+    """Read the keys that the environment pins: PEM texts, IDs or paths, one after another."""
+    pem_or_word = r"-----BEGIN.*?-----END[^-]*-----|ssh-ed25519 [^\n,]+|[^\s,]+"
+    given = re.findall(pem_or_word, os.environ.get(PINS_VARIABLE, ""), re.DOTALL)
+    try:
+        return tuple(map(read_public_key, given))
+    except BadInput as error:
+        raise BadInput(error.code, f"{PINS_VARIABLE}: {error.reason}") from None
+
+
+def pins_for(origin: Origin | None) -> tuple[str, ...]:
+    """Return the keys to believe. A pull request can edit the file, so the environment beats it."""
+    return pins_in_environment() or (origin.ledger_public_keys if origin else ())
+
+
+def require_pinned_lineage(lineage_id: str) -> None:
+    """Raise BadInput if the environment pins lineages, and this is not one of them."""
+    pinned = os.environ.get(LINEAGE_VARIABLE, "").replace(",", " ").lower().split()
+    if pinned and lineage_id not in pinned:
+        raise BadInput(
+            "wrong_store",
+            f"The store has the lineage {lineage_id}, which {LINEAGE_VARIABLE} does not name. "
+            f"Check who changed {CONFIG_FILE}.",
+        )
+
+
+def _table(name: str | None, origin: Origin) -> str:
+    members = msgspec.structs.asdict(origin).items()
+    lines = "".join(f"{key} = {json.dumps(value)}\n" for key, value in members)
+    return lines if name is None else f"[policies.{name}]\n{lines}"

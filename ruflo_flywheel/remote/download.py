@@ -1,0 +1,118 @@
+"""Fetching a whole log: for a new copy, and in place of one that is damaged or superseded."""
+
+from collections.abc import Callable, Collection, Iterator
+
+from ..core.records import HEADER_LINE, commit_ending
+from ..core.replay import EMPTY
+from ..core.state import State
+from ..errors import BadInput, StoreDamaged
+from ..storage.disk import Access
+from ..storage.durable import reporting
+from ..storage.journal import Journal
+from ..storage.recovery import log, quarantine
+from ..storage.store import Store
+from ..storage.witness import Witness, read_witness, write_witness
+from . import config
+from .fetching import LogReader
+from .link import another_store
+from .objects import Objects
+
+
+class Download:
+    """One generation of a log, as far as it verifies. `chunks` fills in the other members."""
+
+    def __init__(
+        self, objects: Objects, generation: int, pins: Collection[str], witness: Witness | None
+    ) -> None:
+        self._reader, self._witness = LogReader(objects, generation, pins), witness
+        self.generation = generation
+        self.state = EMPTY
+        self.damage: StoreDamaged | None = None
+        self.holds_witness = False
+
+    def chunks(self) -> Iterator[bytes]:
+        """Yield the bytes of a journal, up to the log's end or its first damage."""
+        yield HEADER_LINE
+        try:
+            for data, after in self._reader.after(EMPTY):
+                self.holds_witness |= self._is_witnessed(data, after)
+                self.state = after
+                yield data
+        except StoreDamaged as damage:
+            self.damage = damage
+
+    @property
+    def is_open(self) -> bool:
+        """Say whether it reaches the signed transaction that names its generation."""
+        return self.state.remote is not None and self.state.remote.generation >= self.generation
+
+    def _is_witnessed(self, data: bytes, after: State) -> bool:
+        witness = self._witness
+        if witness is None or not self.state.length < witness.length <= after.length:
+            return False
+        return data[: witness.length - self.state.length].endswith(commit_ending(witness.chain))
+
+
+def download(
+    objects: Objects,
+    pins: Collection[str],
+    into: Journal,
+    access: Access,
+    witness: Witness | None = None,
+) -> Download:
+    """Write the newest generation that is open into a journal, or raise why there is none."""
+    damage = None
+    for generation in [*sorted(objects.generations.after(0), reverse=True), 0]:
+        found = Download(objects, generation, pins, witness)
+        into.replace(found.chunks(), access)
+        if found.is_open:
+            # A repair's new key may be all that keeps a later generation from opening.
+            if found.damage and damage and damage.code == "unpinned_key":
+                found.damage = damage
+            return found
+        damage = damage or found.damage
+    raise damage or BadInput(
+        "no_remote_store",
+        f"{objects.url} holds no store, or its upload has not finished. Check the URL, or run "
+        "`ruflo-flywheel remote add` with it where the store is.",
+    )
+
+
+def replace_copy(store: Store, objects_at: Callable[[str], Objects], own: State | None) -> bool:
+    """Put the remote's log in place of the local journal, and say whether that was done.
+
+    It is not done if it would lose what this copy has acknowledged, unless a signed repair gave
+    that up. `own` is the copy's state, if it can be read.
+    """
+    disk, layout = store.host.disk, store.layout
+    with reporting(layout.folder, writing=True), disk.lock(layout.folder, store.lock_timeout_s):
+        origin = config.read_origin(disk, layout)
+        url = own.remote.url if own and own.remote else origin and origin.remote
+        if not url:
+            return False
+        witness, access = read_witness(disk, layout.witness), layout.access(disk)
+        if origin and witness and witness.lineage_id != origin.lineage:
+            raise another_store(layout, origin)
+        pins = (*config.pins_for(origin), *((*own.retired_keys, own.ledger_key) if own else ()))
+        with store.journal.beside("journal.fetched") as fetched:
+            found = download(objects_at(url), pins, fetched, access, witness)
+            lineage_id = own.active.lineage_id if own else origin and origin.lineage
+            if found.state.active.lineage_id != lineage_id or not _may_replace(found, witness, own):
+                if found.damage and found.damage.code == "unpinned_key":
+                    raise found.damage
+                return False
+            if not (own and found.holds_witness):
+                quarantine(disk, layout, layout.journal, 0, access)
+            store.journal.replace(fetched.read(0, found.state.length), access)
+            write_witness(disk, layout.witness, found.state, access)
+    log(layout, "fetched", f"Replaced the journal with the log at {url}.")
+    return True
+
+
+def _may_replace(found: Download, witness: Witness | None, own: State | None) -> bool:
+    state = found.state
+    if own and own.remote and found.generation <= own.remote.generation:
+        return False
+    if own and own.ledger_key not in (*state.retired_keys, state.ledger_key):
+        return False  # A key that was retired may have leaked, and signed this.
+    return witness is None or found.holds_witness or state.repaired_epoch > witness.serving_epoch

@@ -1,0 +1,176 @@
+"""A writer's dealings with the remote: catching up, committing and publishing."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import islice
+
+from ..core.history import JournalHistory
+from ..core.proof import is_vouched_for, proof_of
+from ..core.publication import Publication
+from ..core.records import Malformed
+from ..core.requests import UseRemote
+from ..core.state import Remote, State
+from ..errors import BadInput, StorageFailed, StoreBusy, StoreDamaged
+from ..inputs.cancellation import stop_if_cancelled
+from ..storage.host import Host
+from ..storage.journal import Journal
+from ..storage.layout import CONFIG_FILE, Layout
+from ..storage.writer import Writer
+from . import config
+from .fetching import LogReader
+from .objects import PACK_TRANSACTIONS, Numbered, Objects
+from .publishing import Publisher
+from .uploading import newest_transactions, upload, upload_newest_pack
+
+_PAGE = 900  # Fewer names than one request lists.
+_BATCH_BYTES = 2**23
+_MOST_RACES = 1_000
+
+
+class Link:
+    """Serves one writer, for as long as it holds the local lock."""
+
+    def __init__(self, host: Host, layout: Layout, objects_at: Callable[[str], Objects]) -> None:
+        self._objects_at, self._layout = objects_at, layout
+        self._journal = Journal(host.disk, layout.journal)
+        self._origin = config.read_origin(host.disk, layout)
+        self._publishers: dict[str, Publisher] = {}
+        self._races_lost = 0
+        self._pack_ends_at: State | None = None
+        self._has_published = False
+
+    def catch_up(self, writer: Writer) -> None:
+        """Append what others have committed, and raise StoreDamaged if the log has lost its end."""
+        self._require_pinned(writer.history)
+        self._fetch(writer)
+        remote = remote_of(writer.state)
+        if ahead := self._publisher(remote.url).newest_ahead(writer.state, remote):
+            self._fetch(writer)  # It may have been committed a moment ago.
+            if ahead.number > remote_of(writer.state).publications:
+                raise self._cut_short(writer.state, ahead)
+
+    def is_published(self, history: JournalHistory) -> bool:
+        """Check the remote as a writer would, but write nothing. Say if followers are served."""
+        state, remote = history.state, remote_of(history.state)
+        self._require_pinned(history)
+        self._require_in_log(history, may_upload=False)
+        publisher = self._publisher(remote.url)
+        if ahead := publisher.newest_ahead(state, remote):
+            raise self._cut_short(state, ahead)
+        return publisher.is_published(state, remote)
+
+    def commit(self, writer: Writer, data: bytes, after: State) -> bool:
+        """Write a transaction as its object. If another writer has won, catch up and say False."""
+        stop_if_cancelled()
+        number = after.transaction_count
+        if self._log(writer.state).create(number, data) == data:
+            if number % PACK_TRANSACTIONS == 0:
+                self._pack_ends_at = after
+            return True
+        self._races_lost += 1
+        if self._races_lost > _MOST_RACES:
+            reason = "Other writers kept reaching the remote first. Repeating the command is safe."
+            raise StoreBusy("busy", reason)
+        self._fetch(writer)
+        return False
+
+    def publish(self, history: JournalHistory, *, promised: bool) -> None:
+        """Give followers the committed epoch, unless they have it."""
+        self._has_published = True
+        remote = remote_of(history.state)
+        self._publisher(remote.url).publish(history, remote, promised=promised)
+
+    def tidy(self, history: JournalHistory) -> None:
+        """Write what is derived and still missing. A failure here breaks no promise."""
+        with suppress(StorageFailed, Malformed, OSError):
+            if not self._has_published:
+                self.publish(history, promised=False)
+            if state := self._pack_ends_at:
+                remote = remote_of(state)
+                packs = self._objects_at(remote.url).packs(remote.generation)
+                upload_newest_pack(packs, self._journal, state)
+
+    def _fetch(self, writer: Writer) -> None:
+        """Append the log's new transactions, following any move, and check that it holds ours."""
+        while True:
+            before, log = remote_of(writer.state), self._log(writer.state)
+            # A listing also shows what lies past a missing object.
+            newer = list(islice(log.after(writer.state.transaction_count), _PAGE))
+            if newer:
+                self._append_up_to(writer, newer[-1])
+            if len(newer) < _PAGE and remote_of(writer.state).url == before.url:
+                break
+        self._require_in_log(writer.history, may_upload=True)
+
+    def _append_up_to(self, writer: Writer, last: int) -> None:
+        remote, reached = remote_of(writer.state), writer.state
+        pins = config.pins_for(self._origin)
+        reader = LogReader(self._objects_at(remote.url), remote.generation, pins)
+        batch = bytearray()
+        try:
+            for data, reached in reader.after(writer.state, last):
+                batch += data
+                if remote_of(reached).url != remote.url:
+                    break
+                if len(batch) >= _BATCH_BYTES:
+                    whole, batch = bytes(batch), bytearray()
+                    writer.append(whole, reached)
+        finally:  # What was verified is kept, so that a repair loses as little as it can.
+            if batch:
+                writer.append(bytes(batch), reached)
+
+    def _require_in_log(self, history: JournalHistory, *, may_upload: bool) -> None:
+        """Check that the log has this copy's last transaction, or finish a move's upload."""
+        state, log = history.state, self._log(history.state)
+        number, remote = state.transaction_count, remote_of(state)
+        found = log.get(number)
+        if [found] == newest_transactions(self._journal, state, 1):
+            return
+        if found is not None:
+            raise log.damaged(number, "the object is not the transaction that this copy has")
+        head = history.transaction_at(state.head_offset)
+        has_just_moved = not state.unsigned_count and isinstance(head.intent.request, UseRemote)
+        if not (has_just_moved and may_upload):
+            raise log.damaged(number, "the object is missing, though this copy has it")
+        upload(self._objects_at(remote.url), remote.generation, self._journal, state)
+
+    def _require_pinned(self, history: JournalHistory) -> None:
+        """Refuse a copy that the file or the environment does not name. A checkout can hold one."""
+        lineage_id = history.state.active.lineage_id
+        config.require_pinned_lineage(lineage_id)
+        if self._origin and self._origin.lineage != lineage_id:
+            raise another_store(self._layout, self._origin)
+        pins, proof = config.pins_in_environment(), proof_of(history)
+        if pins and not (proof and is_vouched_for(proof.heads[0], proof.rotations, pins)):
+            raise BadInput(
+                "wrong_store",
+                f"No key in {config.PINS_VARIABLE} vouches for the store in {self._layout.folder}. "
+                "Pin its first ledger key there, and any that replaced a lost one.",
+            )
+
+    def _cut_short(self, state: State, ahead: Publication) -> StoreDamaged:
+        epoch = ahead.state.active.serving_epoch
+        problem = f"the log ends here, though epoch {epoch} was published from a later part"
+        return self._log(state).damaged(state.transaction_count + 1, problem)
+
+    def _log(self, state: State) -> Numbered:
+        remote = remote_of(state)
+        return self._objects_at(remote.url).log(remote.generation)
+
+    def _publisher(self, url: str) -> Publisher:
+        return self._publishers.setdefault(url, Publisher(self._objects_at(url), self._journal))
+
+
+def remote_of(state: State) -> Remote:
+    """Return the remote of a store that has one. No transaction takes it away again."""
+    assert state.remote
+    return state.remote
+
+
+def another_store(layout: Layout, origin: config.Origin) -> BadInput:
+    """Return the error for a local store that is not the one that `flywheel.toml` names."""
+    return BadInput(
+        "wrong_store",
+        f"{CONFIG_FILE} names the store {origin.lineage}, and {layout.folder} holds another. "
+        "Move that folder away to fetch the one that is named, or correct the file.",
+    )

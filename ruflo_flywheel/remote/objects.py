@@ -1,0 +1,110 @@
+"""The names of a remote's objects, as `remote_format.md` lists them, and writing one for good."""
+
+import re
+import time
+from collections.abc import Iterator
+
+from ..errors import BadInput, StorageFailed, StoreDamaged
+from ..storage.bucket import Bucket
+
+PACK_TRANSACTIONS = 128
+MAX_OBJECT_BYTES = 2**27
+LATEST = "published/latest"
+CLOSED = b"A repair closed this generation of the log.\n"
+
+_PROBE = "probe"
+_CREATE_TRIES = 4
+_CONFLICT_WAIT_S = 0.05
+_DIGITS = 12
+
+REPAIR = (
+    "Run `ruflo-flywheel repair --confirm` in the newest copy of the store, which puts back what "
+    "the remote lacks. If that is not enough, add --accept-loss."
+)
+
+
+class Numbered:
+    """A folder of objects that are named by number, and are never changed or deleted."""
+
+    def __init__(self, bucket: Bucket, url: str, folder: str) -> None:
+        self._bucket, self._url, self._folder = bucket, url, folder
+
+    def get(self, number: int, max_bytes: int = MAX_OBJECT_BYTES) -> bytes | None:
+        """Return an object's bytes, or None if there is none."""
+        return self._bucket.get(self._name(number), max_bytes)
+
+    def after(self, number: int) -> Iterator[int]:
+        """List the numbers above this one that are taken, in order."""
+        names = self._bucket.names(self._folder, f"{number:0{_DIGITS}}")
+        return (int(name) for name in names if re.fullmatch(f"[0-9]{{{_DIGITS}}}", name))
+
+    def create(self, number: int, data: bytes) -> bytes:
+        """Write an object unless there is one, and return the bytes that it now has.
+
+        Only reading can tell who won: a refusal may answer our own request, sent twice, and a
+        request that failed may have been carried out.
+        """
+        failure = None
+        for attempt in range(_CREATE_TRIES):
+            try:
+                if self._bucket.create(self._name(number), data):
+                    return data
+            except StorageFailed as error:
+                if failure:
+                    raise
+                failure = error
+            if (found := self.get(number)) is not None:
+                return found
+            time.sleep(_CONFLICT_WAIT_S * attempt)  # S3 may refuse both of two racing writers.
+        raise StorageFailed(
+            "remote_failed",
+            f"{self.place(number)} can be neither written nor read. Repeating the command is safe.",
+        )
+
+    def take(self, number: int) -> bool:
+        """Say whether a number was free, and is now surely the caller's alone."""
+        return self._bucket.create(self._name(number), b"taken\n")
+
+    def place(self, number: int) -> str:
+        """Return an object's URL."""
+        return f"{self._url}/{self._name(number)}"
+
+    def damaged(self, number: int, problem: str, remedy: str = REPAIR) -> StoreDamaged:
+        """Return the error for an object that is missing or wrong."""
+        return StoreDamaged("remote_damaged", self.place(number), 0, problem, remedy)
+
+    def _name(self, number: int) -> str:
+        return f"{self._folder}/{number:0{_DIGITS}}"
+
+
+class Objects:
+    """Everything under one URL."""
+
+    def __init__(self, bucket: Bucket, url: str) -> None:
+        self.bucket, self.url = bucket, url
+        self.generations = Numbered(bucket, url, "generations")
+        self.publications = Numbered(bucket, url, "published")
+
+    def log(self, generation: int) -> Numbered:
+        """Return a generation's transactions, by their own numbers."""
+        return Numbered(self.bucket, self.url, f"log/{generation}")
+
+    def packs(self, generation: int) -> Numbered:
+        """Return a generation's packs. Each is named for its last transaction."""
+        return Numbered(self.bucket, self.url, f"packs/{generation}")
+
+    def require_create_only(self) -> None:
+        """Prove that the server refuses to create an object twice, or raise BadInput."""
+        self.bucket.create(_PROBE, b"first\n")
+        refused = not self.bucket.create(_PROBE, b"second\n")
+        if not refused or self.bucket.get(_PROBE, MAX_OBJECT_BYTES) != b"first\n":
+            raise BadInput(
+                "unsafe_remote",
+                f"{self.url} let an object be created twice, so two writers could both commit "
+                "there. Use a service, or a release of it, that honours `If-None-Match: *`.",
+            )
+
+
+def pack_of(number: int) -> int:
+    """Return the number of the pack that holds a transaction."""
+    return -(-number // PACK_TRANSACTIONS) * PACK_TRANSACTIONS

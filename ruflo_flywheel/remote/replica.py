@@ -1,0 +1,173 @@
+"""A store that keeps itself up to date with its remote, if it has one.
+
+A store with no remote pays one look for `flywheel.toml` on each write, and imports nothing more.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import islice
+from typing import TYPE_CHECKING, TypeVar
+
+from ..common.text import visible
+from ..common.times import write_time
+from ..core.state import Remote, State
+from ..errors import FlywheelError, StoreDamaged
+from ..storage.durable import replace_file
+from ..storage.host import Host
+from ..storage.layout import CONFIG_FILE, FILE_BITS, Layout
+from ..storage.store import Store
+from ..storage.survey import Survey
+from ..storage.writer import SharedLog, Writer
+
+if TYPE_CHECKING:
+    from .objects import Objects
+
+T = TypeVar("T")
+
+_OFFLINE_PAUSE_MS = 10_000  # After a failure, reads do not wait for the remote again so soon.
+
+
+class _Behind(Exception):
+    """The copy must be brought up to date before the action runs."""
+
+
+class Replica(Store):
+    """Reads after fetching, commits at the remote, and mends its journal from there."""
+
+    def __init__(self, layout: Layout, host: Host, lock_timeout_s: float) -> None:
+        super().__init__(layout, host, lock_timeout_s)
+        self._objects: dict[str, Objects] = {}
+        self._failure: tuple[int, FlywheelError] | None = None
+
+    def objects_at(self, url: str) -> "Objects":
+        """Return the objects under a URL, through a client that is made once."""
+        from .objects import Objects
+
+        if url not in self._objects:
+            self._objects[url] = Objects(self.host.open_bucket(url), url)
+        return self._objects[url]
+
+    def read(self, action: Callable[[Survey], T]) -> T:
+        """Fetch what is new, and run an action. If the remote fails, the copy answers as it is."""
+
+        def run_if_current(survey: Survey) -> T:
+            if survey.state.remote and self._has_news(survey.state, survey.state.remote):
+                raise _Behind
+            return action(survey)
+
+        try:
+            return super().read(run_if_current)
+        except _Behind:
+            try:
+                self.write(lambda _: None, keyless=True)
+            except FlywheelError as error:
+                self.go_on_without_remote(error)
+        except StoreDamaged as damage:
+            if not self._mend(damage):
+                raise
+        return super().read(action)
+
+    def read_copy(self, action: Callable[[Survey], T]) -> T:
+        """Run an action on the local copy, and ask nothing of the remote."""
+        return super().read(action)
+
+    def write(
+        self, action: Callable[[Writer], T], *, whole: bool = False, keyless: bool = False
+    ) -> T:
+        """Lock, settle, catch up with the remote, and run the action."""
+
+        def run_when_current(writer: Writer) -> T:
+            if writer.state.remote:
+                writer.remote.catch_up(writer)
+                self._note_fetch()
+            elif self.is_configured():
+                raise self._left_behind(writer.state)
+            result = action(writer)
+            if writer.state.remote:
+                writer.remote.tidy(writer.history)
+            return result
+
+        try:
+            return super().write(run_when_current, whole=whole, keyless=keyless)
+        except StoreDamaged as damage:
+            if not self._mend(damage):
+                raise
+        return super().write(run_when_current, whole=whole, keyless=keyless)
+
+    def open_remote(self) -> SharedLog:
+        """Return the link through which one writer reaches the remote."""
+        from .link import Link
+
+        return Link(self.host, self.layout, self.objects_at)
+
+    def is_configured(self) -> bool:
+        """Say whether `flywheel.toml` gives this store a remote."""
+        if self.host.disk.info(self.layout.root / CONFIG_FILE) is None:
+            return False
+        from .config import read_origin
+
+        return read_origin(self.host.disk, self.layout) is not None
+
+    @property
+    def failure(self) -> FlywheelError | None:
+        """Return why the last read could not fetch, if it could not."""
+        return self._failure[1] if self._failure else None
+
+    def fetched_at(self) -> int | None:
+        """Return when this copy was last known to be up to date, if that was recorded."""
+        with suppress(OSError, ValueError):
+            return int(self.host.disk.read(self.layout.fetched, 0, 14))
+        return None
+
+    def _has_news(self, state: State, remote: Remote) -> bool:
+        if self._failure and 0 <= self.host.clock() - self._failure[0] < _OFFLINE_PAUSE_MS:
+            return False
+        count = state.transaction_count
+        try:
+            log = self.objects_at(remote.url).log(remote.generation)
+            if list(islice(log.after(count - 1), 2)) != [count]:
+                return True
+        except FlywheelError as error:
+            self.go_on_without_remote(error)
+        else:
+            self._note_fetch()
+        return False
+
+    def _note_fetch(self) -> None:
+        disk, self._failure = self.host.disk, None
+        with suppress(OSError):  # It only dates the copy, which may be on read-only media.
+            access = self.layout.access(disk).masked(FILE_BITS)
+            now = [b"%d" % self.host.clock()]
+            replace_file(disk, self.layout.fetched, now, access, durably=False)
+
+    def go_on_without_remote(self, error: FlywheelError) -> None:
+        """Say how old the copy is. With no handler set up, logging prints it on standard error."""
+        import logging
+
+        self._failure = self.host.clock(), error
+        at_ms = self.fetched_at()
+        age = f"was last up to date at {write_time(at_ms)}" if at_ms else "may be out of date"
+        message = visible(f"This copy of the store {age}. {error.reason}")
+        logging.getLogger("ruflo_flywheel.remote").warning("%s", message)
+
+    def _left_behind(self, state: State) -> StoreDamaged:
+        """Return the error for a copy from before the store had a remote, such as a backup."""
+        problem = f"{CONFIG_FILE} names a remote whose log does not continue this journal"
+        remedy = f"Move {self.layout.folder} away, and the next command fetches the store."
+        return StoreDamaged("journal_outdated", self.layout.journal, state.length, problem, remedy)
+
+    def _mend(self, damage: StoreDamaged) -> bool:
+        """Replace a journal that is damaged, or whose log a repair has superseded."""
+        is_local = damage.code not in ("remote_damaged", "unpinned_key")
+        if damage.code in ("newer_format", "unknown_record"):
+            return False
+        if is_local and not self.is_configured():
+            return False
+        from .download import replace_copy
+
+        if is_local:
+            return replace_copy(self, self.objects_at, None)
+        own = self.read_copy(lambda survey: survey.state)
+        assert own.remote
+        later = self.objects_at(own.remote.url).generations.after(own.remote.generation)
+        return any(later) and replace_copy(self, self.objects_at, own)

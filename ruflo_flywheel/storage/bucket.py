@@ -1,0 +1,30 @@
+"""The one door to object storage. The fault suite puts its own Bucket here."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+
+class Bucket(Protocol):
+    """The objects under one URL. Each method is one request, and raises only StorageFailed.
+
+    A request that failed may still have taken effect, or may take effect later.
+    """
+
+    def get(self, name: str, max_bytes: int) -> bytes | None:
+        """Return an object's bytes, or None if there is none. One that is too large is empty."""
+
+    def create(self, name: str, data: bytes) -> bool:
+        """Write an object unless its name is taken, or is being taken. Say whether it was free."""
+
+    def overwrite(self, name: str, data: bytes) -> None:
+        """Write an object, whether or not it exists."""
+
+    def names(self, folder: str, after: str) -> Iterator[str]:
+        """List the names in a folder that sort after `after`, in order: 1,000 to a request."""
+
+
+def open_bucket(url: str) -> Bucket:
+    """Return the client for a URL. Nothing is asked of the network yet."""
+    from .bucket_clients import client_for  # Slow to import, and a local store never gets here.
+
+    return client_for(url)
