@@ -121,6 +121,7 @@ class Flywheel:
         gate_version: str | None = None,
         policy_schema_version: str | None = None,
         safety_envelope_ref: str | None = None,
+        remote: str | None = None,
         ledger_key: KeySource | None = None,
         lock_timeout_s: float = limits.LOCK_TIMEOUT_S,
         host: Host = SYSTEM,
@@ -132,13 +133,38 @@ class Flywheel:
         without it the store has ruflo's rule. Raises BadInput if there is a store.
 
         `one_call_trust` and `drift_rollback` are the store's Permissions.
+
+        `remote` is a URL, as for `add_remote`.
         """
         flywheel = cls(project_root, ledger_key, lock_timeout_s, host, name)
         settings = checked_settings(gate_version, policy_schema_version, safety_envelope_ref)
         permissions = Permissions(bool(one_call_trust), bool(drift_rollback))
-        create.create(
-            flywheel._project, policy, champion_ref, settings, trust, criteria, permissions
-        )
+        with create.then_at_remote(flywheel._project, remote):
+            create.create(
+                flywheel._project, policy, champion_ref, settings, trust, criteria, permissions
+            )
+        return flywheel
+
+    @classmethod
+    def clone(
+        cls,
+        url: str,
+        project_root: FilePath,
+        *,
+        name: str | None = None,
+        ledger_public_keys: Iterable[KeySource] = (),
+        ledger_key: KeySource | None = None,
+        lock_timeout_s: float = limits.LOCK_TIMEOUT_S,
+        host: Host = SYSTEM,
+    ) -> Self:
+        """Fetch and verify the store at a remote, and serve its champion in `project_root`.
+
+        `ledger_public_keys` has the store's first ledger key, and any that replaced a lost one.
+        """
+        from .operations.remotes import clone
+
+        flywheel = cls(project_root, ledger_key, lock_timeout_s, host, name)
+        clone(flywheel._project, url, ledger_public_keys)
         return flywheel
 
     @classmethod
@@ -269,7 +295,8 @@ class Flywheel:
         """Check the whole journal, settle what a dead writer left, and serve. Needs no key."""
         return recover.recover(self._project)
 
-    # Queries. They take no lock, write nothing, and work on read-only media.
+    # Queries. They take no lock, write nothing, and work on read-only media. With a remote, they
+    # first try to fetch what is new.
 
     def status(self) -> Status:
         """Say what is committed, served and pending, and what to run if something is off."""
@@ -470,6 +497,14 @@ class Flywheel:
             self._project, serving_epoch, scores, actor_name(actor), drifted=drifted
         )
 
+    def add_remote(
+        self, url: str, *, reason: str, confirmation: bool = False, actor: str | None = None
+    ) -> OrderResult:
+        """Upload the history to object storage, and commit there from now on, or move there."""
+        from .operations.remotes import add_remote
+
+        return add_remote(self._project, url, Mandate.of(reason, actor, confirmation))
+
     # Copies and repair.
 
     def backup(self, folder: FilePath) -> OrderResult:
@@ -492,7 +527,8 @@ class Flywheel:
         """Restore damaged bytes from `backup`; with `accept_loss`, give up what stays damaged.
 
         With `ledger_public_keys`, a change to an unpinned key that the old one did not sign is
-        damage too, as it is in an audit.
+        damage too, as it is in an audit. With a remote, neither is needed to mend the copy from
+        there, or to put back what the remote lacks.
         """
         from .operations import repair
 

@@ -189,6 +189,15 @@ class AdoptionResult(Outcome, frozen=True, kw_only=True):
     dry_run: bool = False
 
 
+class RemoteStatus(Strict, frozen=True):
+    """Where a store commits, when this copy was last up to date, and why not now, if it is not."""
+
+    url: str
+    generation: int
+    fetched_at: int | None
+    problem: str | None
+
+
 class Status(Strict, frozen=True):
     """Committed against served. `next_command` is None when nothing is off."""
 
@@ -207,6 +216,7 @@ class Status(Strict, frozen=True):
     criteria: Criteria | None = None
     approvals: tuple[Approvals, ...] = ()  # Of the recent receipts that meet every other term.
     drift: DriftFinding | None = None  # On the epoch that is served now.
+    remote: RemoteStatus | None = None
 
 
 class PolicySummary(Strict, frozen=True):

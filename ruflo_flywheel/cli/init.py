@@ -11,7 +11,7 @@ from ..evaluation.criteria_files import criteria_for_goals
 from ..evaluation.policy_files import read_policy
 from ..flywheel import Flywheel
 from ..operations.keygen import make_key_pair
-from ..storage.layout import Layout
+from ..storage.layout import CONFIG_FILE, Layout
 from . import frame
 from .frame import PLACE, Call, Reply, command, file_option
 
@@ -23,6 +23,7 @@ from .frame import PLACE, Call, Reply, command, file_option
     "--goal", "goals", multiple=True, metavar="M[:lower]", help="Or just a metric to improve."
 )
 @frame.trust_option
+@click.option("--remote", metavar="URL", help="Keep the journal in this bucket, for a team.")
 @frame.one_call_trust_option(True)
 @frame.drift_rollback_option(False)
 @click.option("--champion", "champion_ref", metavar="ID", help="The champion, if not --policy.")
@@ -56,7 +57,10 @@ def describe_new_store(flywheel: Flywheel) -> Reply:
         lines.append("With no first policy, there will be no epoch 0 to roll back to.")
     if not status.fenced:
         lines.append("ruflo's own store could not be fenced. `ruflo-flywheel recover` tries again.")
-    lines += _about_the_surroundings(Layout(flywheel.project_root.resolve(), flywheel.name))
+    if status.remote:
+        lines.append(f"Its remote is {status.remote.url}. Commit {CONFIG_FILE} to git.")
+    else:
+        lines += _about_the_surroundings(Layout(flywheel.project_root.resolve(), flywheel.name))
     value = {
         "success": True,
         "state": status.state,

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ..common.text import short
+from ..common.times import write_time
 from ..operations.promote import promotion_is_disabled
 from ..results import Status
 from .approve import describe_approvals
@@ -46,6 +47,12 @@ def _status(found: Status) -> Iterator[tuple[str, str]]:
         yield "Evidence", f"tests spent on this champion: {spent}, the next {needed}"
     else:
         yield "Evidence", f"tests spent: {spent}, the next takes at least {wins} wins"
+    if remote := found.remote:
+        since = f" since {write_time(remote.fetched_at)}" if remote.fetched_at else ""
+        yield (
+            "Remote",
+            f"{remote.url} ({f'not fetched{since}' if remote.problem else 'up to date'})",
+        )
     if found.unacknowledged_bytes:
         yield "Journal", f"{found.unacknowledged_bytes} bytes are not acknowledged yet"
     if not found.fenced:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from ..core.terms import Term, failed
+from ..errors import StorageFailed
 from ..results import OrderResult, Outcome
 from ..storage.writer import Writer
 from .advice import with_advice
@@ -32,10 +33,25 @@ def refusal(kind: type[R], failures: Iterable[Term], **fields: object) -> R:
 
 
 def try_to_serve(writer: Writer, *, promised: bool) -> str:
-    """Switch the pointer, and return a sentence on what went wrong, or nothing.
+    """Switch the pointer and publish the epoch. Return a sentence on what went wrong, or nothing.
 
     A commit stands whether or not it can be served.
     """
+    return _try_to_switch(writer, promised) + _try_to_publish(writer, promised)
+
+
+def _try_to_publish(writer: Writer, promised: bool) -> str:
+    try:
+        writer.publish(promised=promised)
+    except StorageFailed as error:
+        return (
+            " But followers may not have this epoch yet. `ruflo-flywheel recover` publishes it. "
+            f"{error.reason}"
+        )
+    return ""
+
+
+def _try_to_switch(writer: Writer, promised: bool) -> str:
     try:
         writer.serve(promised=promised)
     except OSError as error:

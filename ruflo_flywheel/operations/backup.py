@@ -2,6 +2,7 @@
 
 from ..audit.examine import Examination
 from ..common.text import counted
+from ..core.history import JournalHistory
 from ..core.state import State
 from ..errors import StoreDamaged
 from ..inputs.files import FilePath
@@ -24,6 +25,12 @@ def back_up(project: Project, folder: FilePath) -> OrderResult:
         state = _copy_store(project.store, target)
     copied = counted(state.transaction_count, "transaction")
     message = f"Copied and verified {copied} in {target.root}."
+    if state.remote:
+        from .remotes import record_origin
+
+        with reporting(target.root, writing=True):
+            journal = Journal(project.host.disk, target.journal)
+            record_origin(project.host.disk, target, JournalHistory(state, journal.transaction_at))
     copy = Store(target, project.host, project.store.lock_timeout_s)
     result = copy.write(lambda writer: order_done(writer, message, changed=True))
     if result.materialized:

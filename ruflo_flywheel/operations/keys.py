@@ -89,11 +89,17 @@ def rotate_ledger_key(
             if key_id != key.key_id:
                 return keyring.find(key_id)
             place.keep(key)  # Only now that it must sign, so that a refusal leaves no file.
+            if old_key_lost and writer.state.remote:
+                from .remotes import record_origin
+
+                record_origin(project.host.disk, project.layout, writer.history, key.key_id)
             return key
 
         message = f"The ledger key is now {key.key_id}, in {place}. Back it up."
         if isinstance(keyring.named, SuppliedKey):
             message += f" From now on, give it as {keyring.named}."
+        if old_key_lost and writer.state.remote:
+            message += " Commit flywheel.toml, and pin the key wherever the first one is pinned."
         result = commit_order(writer, order, message, find_key)
         if not result.success:
             return result

@@ -5,11 +5,11 @@ from collections import deque
 from ..errors import BadInput
 from ..inputs.files import FilePath
 from ..inputs.keys import KeySource
+from ..remote.replica import Replica
 from ..storage.durable import reporting
 from ..storage.host import Host
 from ..storage.keyring import LEDGER_KEY_VARIABLE, Keyring, SuppliedKey
 from ..storage.layout import Layout
-from ..storage.store import Store
 
 _REMEMBERED_RECEIPTS = 4
 
@@ -28,7 +28,7 @@ class Project:
         if not lock_timeout_s >= 0:
             raise BadInput("invalid_argument", "The lock timeout must be 0 or more seconds.")
         self.layout, self.host = Layout(root, name), host
-        self.store = Store(self.layout, host, lock_timeout_s)
+        self.store = Replica(self.layout, host, lock_timeout_s)
         self._ledger_key = ledger_key
         self.keyring = Keyring(host.disk, ledger_key)
         # The ID, signer and bytes of the last few, so that register and promote verify only once.
@@ -47,6 +47,10 @@ class Project:
         return Project, (root, key_file, self.store.lock_timeout_s, self.host, name)
 
     def require_store(self) -> None:
-        """Raise BadInput unless the project has a store."""
+        """Raise BadInput unless the project has a store, or names one that can be fetched."""
         with reporting(self.layout.folder, writing=False):
+            if not self.host.disk.info(self.layout.folder) and self.store.is_configured():
+                from .remotes import fetch_configured
+
+                fetch_configured(self)
             self.layout.access(self.host.disk)

@@ -45,7 +45,9 @@ def promote(
     if not any(given_id == known for known, *_ in tuple(project.verified_receipts)):
         # Verifying is slow, so it comes before the lock. Under the lock, damage is met again.
         with suppress(StoreDamaged):
-            project.store.read(lambda s: verified_copy(project, s.history, given_id, allowances))
+            project.store.read_copy(
+                lambda s: verified_copy(project, s.history, given_id, allowances)
+            )
 
     def commit_and_serve(writer: Writer) -> PromotionResult:
         copy = verified_copy(project, writer.history, given_id, allowances)

@@ -22,7 +22,7 @@ from ..errors import BadInput
 from ..receipts.gates import sequential
 from ..receipts.gates.criteria.verdict import goal_level
 from ..receipts.model import Synopsis
-from ..results import EvidenceBudget, History, ReceiptSummary, Status
+from ..results import EvidenceBudget, History, ReceiptSummary, RemoteStatus, Status
 from ..ruflo.fence import is_fenced
 from ..storage.survey import Survey, check_newest_head
 from .drift import current_finding
@@ -64,8 +64,19 @@ def status(project: Project, survey: Survey) -> Status:
         commit_count=state.commit_count,
         next_command=None if settled and fenced else project.layout.command("recover"),
         criteria=state.criteria,
+        remote=_remote_status(project, state),
         approvals=tuple(filter(None, approvals)) if state.criteria else (),
         drift=current_finding(project, state),
+    )
+
+
+def _remote_status(project: Project, state: State) -> RemoteStatus | None:
+    if state.remote is None:
+        return None
+    failure = project.store.failure
+    problem = failure.reason if failure else None
+    return RemoteStatus(
+        state.remote.url, state.remote.generation, project.store.fetched_at(), problem
     )
 
 

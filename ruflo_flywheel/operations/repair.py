@@ -1,7 +1,7 @@
 """Getting a damaged store back. The new journal arrives by rename, so a crash means a repeat."""
 
 from collections.abc import Collection, Iterable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -24,7 +24,7 @@ from ..results import OrderResult
 from ..storage.durable import reporting
 from ..storage.journal import Journal, with_header
 from ..storage.keyring import Keyring
-from ..storage.layout import Layout
+from ..storage.layout import CONFIG_FILE, Layout
 from ..storage.pointer import compare_pointer, read_pointer
 from ..storage.recovery import Damage, Facts, diagnose, quarantine
 from ..storage.store import Store
@@ -76,13 +76,27 @@ def repair(
     confirmation: bool,
 ) -> OrderResult:
     """Restore what a backup can, give up the rest if that is accepted, and serve."""
-    if backup is None and acceptance is None:
+    has_remote = _has_remote(project)
+    if backup is None and acceptance is None and not has_remote:
         raise BadInput("invalid_argument", "Give --from BACKUP, or --accept-loss, or both.")
     pinned = read_public_keys(pins)
     if confirmation is not True:
         return refusal(OrderResult, [UNCONFIRMED])
     project.require_store()
     store, folder = project.store, project.layout.folder
+    if has_remote:
+        from .repair_remote import repair_remote
+
+        if backup:  # It may hold what the copy and the remote have both lost.
+            with (
+                reporting(folder, writing=True),
+                store.host.disk.lock(folder, store.lock_timeout_s),
+                suppress(StoreDamaged),
+            ):
+                Repairer(store, project.keyring, pinned or None).repair(
+                    project.layout.at(backup), None
+                )
+        return repair_remote(project, acceptance)
     with reporting(folder, writing=True), project.host.disk.lock(folder, store.lock_timeout_s):
         repairer = Repairer(store, project.keyring, pinned or None)
         changed, message, loss = repairer.repair(
@@ -227,25 +241,43 @@ class Repairer:
     def _signing_key(
         self, sound: State, accepted: Acceptance
     ) -> tuple[SigningKey, str, list[r.Request]]:
-        """The key for the repair; and if it is new, what to say and what to record first."""
-        if sound is not EMPTY and not accepted.old_key_lost:
-            return self._keyring.find(sound.ledger_key), "", []
-        key, path = self._keyring.provide(self._keyring.named)
-        if key.key_id in sound.retired_keys:
-            reason = f"{path} holds a retired ledger key. Name a file that does not exist yet."
-            raise BadInput("invalid_key", reason)
-        message = f" The ledger key is now {path}. Back it up."
+        """Return the key for the repair, what to say of it, and what to record first."""
+        if sound.remote:
+            reason = f"This store has a remote. Put {CONFIG_FILE} back, and repeat the command."
+            raise BadInput("invalid_config", reason)
+        key, message, requests = key_for_repair(self._keyring, sound, accepted)
         if sound is EMPTY:
             lineage_id = [*self._lineages(sound), self._host.new_id(self._host.clock())][0]
-            return key, message, [r.Genesis(lineage_id, key.key_id)]
-        if key.key_id == sound.ledger_key:
-            return key, message, []
-        rotation = r.RotateLedgerKey(accepted.reason, accepted.actor, key.key_id, old_key_lost=True)
-        return key, message, [rotation]
+            requests = [r.Genesis(lineage_id, key.key_id)]
+        return key, message, requests
 
     def _lineages(self, sound: State) -> list[str]:
         known = (sound.active.lineage_id, *(trace.lineage_id for trace in self._traces))
         return list(filter(None, known))
+
+
+def key_for_repair(
+    keyring: Keyring, sound: State, accepted: Acceptance
+) -> tuple[SigningKey, str, list[r.Request]]:
+    """Find or make the key for a repair. If it is new, add what to say, and the rotation."""
+    if sound is not EMPTY and not accepted.old_key_lost:
+        return keyring.find(sound.ledger_key), "", []
+    key, path = keyring.provide(keyring.named)
+    if key.key_id in sound.retired_keys:
+        reason = f"{path} holds a retired ledger key. Name a file that does not exist yet."
+        raise BadInput("invalid_key", reason)
+    message = f" The ledger key is now {path}. Back it up."
+    if sound is EMPTY or key.key_id == sound.ledger_key:
+        return key, message, []
+    rotation = r.RotateLedgerKey(accepted.reason, accepted.actor, key.key_id, old_key_lost=True)
+    return key, message, [rotation]
+
+
+def _has_remote(project: Project) -> bool:
+    with reporting(project.layout.root, writing=False), suppress(StoreDamaged):
+        store = project.store
+        return store.is_configured() or bool(store.read_copy(lambda survey: survey.state.remote))
+    return False
 
 
 def _length(sound: State) -> int:

@@ -1,0 +1,46 @@
+"""The commands `remote` and `clone`."""
+
+import click
+
+from ..common.text import short
+from ..flywheel import Flywheel
+from . import frame
+from .frame import Call, Reply, command, outcome
+
+_EXAMPLE = "remote add s3://bucket/ranker --confirm"
+
+
+@click.group("remote", epilog=f"\b\nExample:\n  ruflo-flywheel {_EXAMPLE}")
+def remote() -> None:
+    """Keep the journal in object storage, so that several machines can share it."""
+
+
+@remote.add_command
+@command("add", _EXAMPLE, writes=True)
+@click.argument("url")
+@click.option("--reason", default="remote add", metavar="TEXT", help="Why. The journal keeps it.")
+@frame.actor_option
+@frame.confirm_option
+def add(call: Call, url: str, reason: str, actor: str | None, confirm: bool) -> Reply:
+    """Upload the history to URL, and commit there from now on. A store with a remote moves."""
+    confirmation = call.confirmed(confirm, "Commit at this remote from now on?")
+    result = call.open().add_remote(url, reason=reason, actor=actor, confirmation=confirmation)
+    return outcome(result)
+
+
+@command("clone", "clone s3://bucket/ranker --ledger-public-key ledger.pub")
+@click.argument("url")
+@frame.pins_option
+def clone(call: Call, url: str, ledger_public_keys: tuple[str, ...]) -> Reply:
+    """Fetch and verify the store at URL, and serve its champion here."""
+    flywheel = Flywheel.clone(
+        url, call.here, name=call.name, ledger_public_keys=ledger_public_keys, **call.handle_options
+    )
+    status = flywheel.status()
+    state = status.state
+    line = (
+        f"The copy in {flywheel.project_root} is at epoch {state.serving_epoch}, "
+        f"champion {short(state.active_champion_ref)}."
+    )
+    value = {"success": True, "state": state, "served": status.served, "remote": status.remote}
+    return Reply(value, [line])
