@@ -86,6 +86,7 @@ if TYPE_CHECKING:
     from .results import ReceiptView as ReceiptView
     from .results import RecoveryResult as RecoveryResult
     from .results import Registration as Registration
+    from .results import RemoteStatus as RemoteStatus
     from .results import Replay as Replay
     from .results import ScorerCalls as ScorerCalls
     from .results import ServedPolicy as ServedPolicy
@@ -95,8 +96,11 @@ if TYPE_CHECKING:
     from .review.model import ReviewedReceipt as ReviewedReceipt
     from .review.model import TaskDifference as TaskDifference
     from .review.model import TaskDifferences as TaskDifferences
+    from .serving.following import Follower as Follower
+    from .serving.following import follow as follow
     from .serving.reading import read_served_policy as read_served_policy
     from .serving.reading import wait_for_epoch as wait_for_epoch
+    from .storage.bucket import Bucket as Bucket
 
 __version__ = "1.0.0"
 
@@ -112,6 +116,7 @@ _HOMES = {
     "AuditReport": "audit.report",
     "BackedPromotion": "results",
     "BadInput": "errors",
+    "Bucket": "storage.bucket",
     "Change": "audit.diff",
     "Check": "results",
     "Commit": "core.records",
@@ -133,6 +138,7 @@ _HOMES = {
     "Finding": "audit.report",
     "Flywheel": "flywheel",
     "FlywheelError": "errors",
+    "Follower": "serving.following",
     "Goal": "receipts.gates.criteria.model",
     "Guardrail": "receipts.gates.criteria.model",
     "History": "results",
@@ -159,6 +165,7 @@ _HOMES = {
     "ReceiptView": "results",
     "RecoveryResult": "results",
     "Registration": "results",
+    "RemoteStatus": "results",
     "Replay": "results",
     "ResourceEvidence": "receipts.model",
     "Review": "review.model",
@@ -184,6 +191,7 @@ _HOMES = {
     "TermVerification": "receipts.model",
     "Trust": "core.state",
     "audit_journal": "audit.verdict",
+    "follow": "serving.following",
     "list_policies": "operations.policies",
     "make_key_pair": "operations.keygen",
     "read_policy": "evaluation.policy_files",

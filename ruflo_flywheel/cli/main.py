@@ -35,6 +35,8 @@ _GROUPS = {
     "doctor": ("doctor",),
     "adopt": ("adopt-ruflo",),
     "ruflo": ("import-ruflo", "export-ruflo", "exec"),
+    "remote": ("remote", "clone"),
+    "follow": ("follow",),
     "mcp": ("mcp",),
     "completion": ("completion",),
 }

@@ -37,7 +37,7 @@ def read_served_policy(
     with reporting(layout.pointer, writing=False):
         pointer = _read_whole_pointer(host.disk, layout)
         if ledger_public_key is not None:
-            pointer = _proven(host.disk, layout, pointer, _pins(ledger_public_key))
+            pointer = _proven(host.disk, layout, pointer, read_pins(ledger_public_key))
     return ServedPolicy(
         pointer.params,
         pointer.champion_ref,
@@ -92,7 +92,8 @@ def _read_whole_pointer(disk: Disk, layout: Layout) -> Pointer:
     return pointer
 
 
-def _pins(given: KeySource | Sequence[KeySource]) -> tuple[str, ...]:
+def read_pins(given: KeySource | Sequence[KeySource]) -> tuple[str, ...]:
+    """Return the IDs of one public key, or of a list of them."""
     return read_public_keys(given if isinstance(given, list | tuple) else [cast(KeySource, given)])
 
 
