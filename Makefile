@@ -4,7 +4,7 @@ BIN = $(VENV)/bin
 RUFLO = .cache/ruflo/node_modules/ruflo
 NPM_INSTALL = npm install --ignore-scripts --omit=optional --no-audit --no-fund --loglevel=error
 
-.PHONY: demo test test-oldest lint faults bench ruflo release-1.0 other-versions test-versions
+.PHONY: minio races demo test test-oldest lint faults bench ruflo release-1.0 other-versions test-versions
 .PHONY: mutate test-wine
 
 demo: $(VENV)/.product
@@ -34,6 +34,16 @@ mutate: $(VENV)/.test $(VENV)/.mutate
 
 bench: $(VENV)/.bench ruflo
 	$(BIN)/python -m benchmarks --plot .cache/promotion.svg $(ARGS)
+
+# Without micromamba, the tests that need a real object store skip.
+minio: $(if $(shell command -v micromamba),.cache/minio-2025.01.20)
+
+.cache/minio-%:
+	micromamba create -q -y -p $(abspath $@) -c conda-forge minio-server=$*
+
+# The races through MinIO, with 100 processes in place of the few that `make test` starts.
+races: $(VENV)/.test minio
+	RACERS=100 $(BIN)/python -m pytest --no-skips tests/test_minio_races.py $(ARGS)
 
 # Without npm, the tests that need the published ruflo skip.
 ruflo: $(if $(shell command -v npm),$(RUFLO))

@@ -12,6 +12,7 @@ from ruflo_flywheel.common.keys import public_pem
 from ruflo_flywheel.storage.disk import system_disk
 from ruflo_flywheel.storage.host import system_clock
 
+from .minio import minio, minio_server  # noqa: F401 - fixtures
 from .ruflo_support import quiet_ruflo, stack  # noqa: F401 - fixtures
 from .support import Ran
 
@@ -36,7 +37,7 @@ def pytest_runtest_makereport(item):
 @pytest.fixture(autouse=True)
 def isolated(monkeypatch, tmp_path):
     """No test sees the developer's flags or keys, and commands are those of this Python."""
-    for name in [name for name in os.environ if name.startswith("RUFLO_")]:
+    for name in [name for name in os.environ if name.startswith(("RUFLO_", "AWS_"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")

@@ -8,6 +8,8 @@ import msgspec
 from faultsuite.approvals import approve
 from faultsuite.criteria_fixtures import criteria, evaluation, submit
 from faultsuite.fixtures import key
+from faultsuite.fleet import Fleet
+from faultsuite.simbucket import URL
 from faultsuite.world import JOURNAL, ORDER, POINTER, PROOF, WITNESS, simulated
 from ruflo_flywheel import Flywheel
 from ruflo_flywheel.core.records import FORMAT_VERSION
@@ -67,8 +69,21 @@ def every_kind_of_transaction():
     return world
 
 
-def write_store(folder):
-    world = every_kind_of_transaction()
+def every_kind_with_a_remote():
+    """A store that has moved, rotated its key, and been repaired into a second generation."""
+    fleet = Fleet()
+    world = fleet.founder(remote="s3://bucket/first")
+    world.put("/second ledger.pem", key("second ledger").to_pem())
+    world.advance(1)
+    world.flywheel.add_remote(URL, **ORDER)
+    world.flywheel.rotate_ledger_key(new_key="/second ledger.pem", **ORDER)
+    fleet.objects[f"{URL}/log/0/{7:012}"] = b"garbage"
+    world.flywheel.repair(accept_loss=True, **ORDER)
+    return world
+
+
+def write_store(folder, world=None):
+    world = world or every_kind_of_transaction()
     folder.mkdir(parents=True)
     checkpoints = [name for name in world.image() if "/checkpoint" in name]
     for name in (JOURNAL, WITNESS, POINTER, PROOF, *checkpoints):

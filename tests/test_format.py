@@ -18,7 +18,7 @@ from ruflo_flywheel.core.requests import Import, Request
 from ruflo_flywheel.core.steps import Step
 
 from . import reader
-from .make_golden import write_store
+from .make_golden import every_kind_with_a_remote, write_store
 from .support import COMMAND, DATA, ROOT, TESTS, execute, refused
 
 GOLDEN = sorted((DATA / "golden").iterdir())
@@ -29,6 +29,16 @@ KINDS = [*get_args(Request), *get_args(Import.__annotations__["item"]), *get_arg
 @pytest.fixture(scope="module")
 def every_kind(tmp_path_factory):
     return write_store(tmp_path_factory.mktemp("today") / "store")
+
+
+@pytest.fixture(scope="module")
+def with_a_remote():
+    return every_kind_with_a_remote()
+
+
+def test_the_reader_gets_our_state_from_a_store_with_a_remote(with_a_remote, tmp_path):
+    ours = json.loads(msgspec.json.encode(with_a_remote.open().replay()))
+    assert reader.read(write_store(tmp_path / "store", with_a_remote)) == ours
 
 
 def test_the_pages_example_is_what_is_written(world):
@@ -46,9 +56,10 @@ def test_the_pages_example_is_what_is_written(world):
 
 
 @pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.__name__)
-def test_every_kind_is_on_the_page_and_in_the_next_golden_store(kind, every_kind):
+def test_every_kind_is_on_the_page_and_in_the_next_golden_store(kind, every_kind, with_a_remote):
     tag = kind.__struct_config__.tag
-    assert f'"kind":"{tag}"'.encode() in (every_kind / ".ruflo-flywheel" / "journal").read_bytes()
+    journal = (every_kind / ".ruflo-flywheel" / "journal").read_bytes()
+    assert f'"kind":"{tag}"'.encode() in journal + with_a_remote.get(JOURNAL)
     [row] = re.findall(rf"^\| (?:`\w+`, )?`{tag}`.*", PAGE, re.MULTILINE)
     members = set(kind.__struct_encode_fields__) - {"reason", "actor"}
     assert "As `promote`" in row or {name for name in members if f"`{name}`" not in row} == set()

@@ -4,6 +4,8 @@ import inspect
 import sys
 from functools import cache
 
+from faultsuite.fleet import Fleet
+from faultsuite.remote_workloads import REMOTE_WORKLOADS
 from faultsuite.workloads import WORKLOADS
 from faultsuite.world import simulated
 from ruflo_flywheel import Flywheel, FlywheelError
@@ -59,6 +61,15 @@ def covered():
         finally:
             sys.setprofile(outer)
         kinds |= {kind for _, kind in _transactions(world, workload.subject) - before}
+    for prepare in REMOTE_WORKLOADS.values():
+        world, operation = prepare(Fleet())
+        before, outer = _transactions(world, "project"), sys.getprofile()
+        sys.setprofile(lambda frame, *_: entered.add(frame.f_code))
+        try:
+            operation(world)
+        finally:
+            sys.setprofile(outer)
+        kinds |= {kind for _, kind in _transactions(world, "project") - before}
     return entered, kinds
 
 
