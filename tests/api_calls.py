@@ -56,6 +56,8 @@ def _caller(world):
             "audit_journal": {"path": world.layout.journal},
             "read_policy": {"path": world.layout.pointer},
             "wait_for_epoch": {"after_epoch": -1},
+            # It takes a store away, so it is only rehearsed.
+            "Flywheel.undo_adoption": {"dry_run": True, "confirmation": False},
         }
         usual = sound | {"folder": fresh} | special.get(label, {})
         parameters = inspect.signature(function).parameters
