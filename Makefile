@@ -5,7 +5,7 @@ RUFLO = .cache/ruflo/node_modules/ruflo
 NPM_INSTALL = npm install --ignore-scripts --omit=optional --no-audit --no-fund --loglevel=error
 
 .PHONY: minio races demo test test-oldest lint faults bench ruflo release-1.0 other-versions test-versions
-.PHONY: mutate test-wine
+.PHONY: mutate test-wine bench-hook
 
 demo: $(VENV)/.product
 	@PATH="$(abspath $(BIN)):$$PATH" sh examples/demo.sh
@@ -31,6 +31,9 @@ faults: $(VENV)/.product
 
 mutate: $(VENV)/.test $(VENV)/.mutate
 	$(BIN)/python -m tests.mutation $(ARGS)
+
+bench-hook: $(VENV)/.product ruflo .cache/node-26.10.0
+	$(BIN)/python -m benchmarks.hook $(ARGS)
 
 bench: $(VENV)/.bench ruflo
 	$(BIN)/python -m benchmarks --plot .cache/promotion.svg $(ARGS)
@@ -60,7 +63,7 @@ release-1.0: $(if $(shell git cat-file -t $(RELEASE_1_0) 2>/dev/null),.cache/rel
 		"git+file://$(CURDIR)@$$(git rev-parse $(RELEASE_1_0))"
 
 # The hook under the newest Node and other releases of ruflo. Node comes through micromamba.
-test-versions: $(VENV)/.test ruflo other-versions
+test-versions: $(VENV)/.test ruflo minio other-versions
 	$(BIN)/python -m pytest --no-skips tests/hook_versions.py $(ARGS)
 
 other-versions: .cache/node-26.10.0 .cache/cli-3.38.23 .cache/cli-3.39.0 .cache/claude-flow-3.43.0
