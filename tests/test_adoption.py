@@ -303,3 +303,19 @@ def test_after_an_error_at_any_step_a_repeat_finishes_the_work(used, tmp_path, o
             assert len(json.loads(RufloPaths(root).state.read_text())["commits"]) == 1, step
             assert not (root / ".ruflo-flywheel").exists(), step
     assert step > 30
+
+
+def test_a_checkout_of_a_project_with_a_remote_joins_its_store(used, cli, stack, minio):
+    cli("adopt-ruflo", *TRUST)
+    assert Flywheel.open(".").add_remote(minio.new_url(), **ORDER).success
+    promote(BETTER)
+    git("add", "-A")
+    git("commit", "-m", "Adopt")
+    for name in ("hooked", "adopted"):
+        git("clone", ".", f"../{name}")
+    assert stack.flywheel("status", cwd="../hooked")["state"]["activePolicy"] == BETTER
+    assert "Fetch the store" in Flywheel.adopt_ruflo("../adopted").changes[0]
+    assert (
+        read_served_policy("../adopted").params == BETTER and Flywheel.open("../adopted").doctor()
+    )
+    assert "has a remote" in cli("adopt-ruflo", "--undo", "--confirm").err

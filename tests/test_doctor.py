@@ -40,6 +40,7 @@ MENDED_BY_A_COMMAND = {
     "pointer": lambda project: project.put(POINTER, b'{"championId": "theirs"}'),
     "proof": lambda project: project.layout.proof.unlink(),
     "fence": lambda project: RufloPaths(project.root).lock.unlink(),
+    "git": lambda project: Path(".claude-flow/.gitignore").unlink(),
 }
 
 
@@ -74,7 +75,7 @@ def test_what_git_would_take(sound, cli):
     Path("unrelated.pem").write_bytes(key("other").to_pem())
     assert failing(cli) == {}
     Path("signer.pem").write_bytes(key("signer").to_pem())
-    assert failing(cli) == {"git": "Add each to a .gitignore."}
+    assert failing(cli).keys() == {"git"} and "would take signer.pem" in cli("doctor").out
     Path("signer.pem").unlink()
     git("add", "--force", sound.layout.pointer)
     assert "git rm --cached" in failing(cli)["git"]

@@ -29,7 +29,7 @@ from ..ruflo.obstacles import DAEMON, OBSTACLES, START_UP, adoption_folder
 from ..storage.disk import Access
 from ..storage.durable import ensure_folder, replace_file, reporting
 from ..storage.gitignore import ignore, not_ignored, serving_files
-from ..storage.layout import Layout
+from ..storage.layout import CONFIG_FILE, Layout
 from . import git, keys, orders
 from .create import create, require_a_free_pointer
 from .orders import Mandate
@@ -116,6 +116,15 @@ def _store(
             yield Change("Serve the champion again, behind the fence.", partial(recover, project))
         yield from _trust_orders(project, survey.state, trusted, drift_rollback)
         settings = survey.state.active.settings
+    elif project.store.is_configured():
+
+        def fetch() -> None:
+            project.require_store()
+            for change in list(_store(project, trusted, drift_rollback)):
+                _make(change)
+
+        yield Change(f"Fetch the store that {CONFIG_FILE} names.", fetch)
+        return
     elif has_ruflo_store(disk, layout.root):
         source = RufloStore(disk, layout.root)
         yield Change(

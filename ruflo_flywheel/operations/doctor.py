@@ -147,7 +147,7 @@ def _git(project: Project) -> str:
     exposed = [*git.stageable(root, ours), *_exposed_keys(project)]
     if not exposed:
         return "It would take neither the store, the pointer nor a key of this store."
-    remedy = "Add each to a .gitignore."
+    remedy = f"{_recover(project)} Add to a .gitignore whatever is still listed after that."
     if git.tracked(root, exposed):
         remedy += " Then run `git rm --cached` on each, commit, and replace any key among them."
     raise Unwell(f"git would take {', '.join(exposed)}.", remedy)

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from .. import limits
-from ..errors import StoreBusy
+from ..errors import BadInput, StoreBusy
 from ..results import AdoptionResult
 from ..ruflo.exporter import RufloLedger, write_ruflo_store
 from ..ruflo.fence import RufloPaths
@@ -37,6 +37,12 @@ def undo_adoption(project: Project, confirmation: bool, *, dry_run: bool) -> Ado
             return adoption_result(reason, [], (), dry_run=dry_run)
         state = project.store.read(lambda survey: survey.state)
         require_ruflos_rule(state.criteria)
+        if state.remote:
+            raise BadInput(
+                "invalid_argument",
+                "This store has a remote, which one checkout cannot hand back for everyone. "
+                "`ruflo-flywheel export-ruflo DIR` writes its history as ruflo's own.",
+            )
         retired = root / f"{STORE_FOLDER}.retired-{state.active.lineage_id[-8:]}"
         changes = [*_surroundings(project), _hand_over(project, retired)]
         notes = () if _can_clear_start_up(project) else (_START_UP_NOTE,)
@@ -90,7 +96,8 @@ def _surroundings(project: Project) -> Iterator[Change]:
     if names := config.routed():
         yield Change(f"Start {', '.join(names)} in .mcp.json directly again.", unroute)
     if START_UP.stands(disk, root) and _can_clear_start_up(project):
-        yield Change(f"Unblock {START_UP.path}.", clear_start_up)
+        sentence = f"Unblock {START_UP.path}. Its old file stays away, to spare the champion."
+        yield Change(sentence, clear_start_up)
     if DAEMON.stands(disk, root):
         yield Change(f"Unblock {DAEMON.path}.", partial(DAEMON.remove, disk, root))
     lineage = kept / Path(DAEMON.path).name

@@ -9,7 +9,7 @@ const RUFLO_MARKERS = ['.claude-flow/config.yaml', '.claude-flow/flywheel-v1'];
 
 /** Whether this very folder is ours. A fence without a store means that the store was lost. */
 function isOurs(folder) {
-  if (existsSync(join(folder, '.ruflo-flywheel'))) return true;
+  if (existsSync(join(folder, '.ruflo-flywheel')) || namesRemoteStore(folder)) return true;
   try {
     return lstatSync(join(folder, '.claude-flow/flywheel-v1/transaction-state.lock')).isSymbolicLink();
   } catch {
@@ -17,11 +17,21 @@ function isOurs(folder) {
   }
 }
 
+/** Whether a checkout's `flywheel.toml` gives a remote outside any table. Python fetches it. */
+function namesRemoteStore(folder) {
+  const [unnamed] = textOf(join(folder, 'flywheel.toml')).split(/^\s*\[policies/m);
+  return /^\s*remote\s*=/m.test(unnamed);
+}
+
 function isGitWorktree(folder) {
+  return /^gitdir: .*\/worktrees\//.test(textOf(join(folder, '.git')));
+}
+
+function textOf(path) {
   try {
-    return /^gitdir: .*\/worktrees\//.test(readFileSync(join(folder, '.git'), 'utf8'));
+    return readFileSync(path, 'utf8');
   } catch {
-    return false; // No `.git`, or the folder of a main checkout.
+    return ''; // It is missing, or a folder.
   }
 }
 
