@@ -14,7 +14,7 @@ from .core.records import Commit
 from .core.requests import Allowances
 from .core.state import Permissions
 from .evaluation.criteria_files import CriteriaSource
-from .inputs.arguments import actor_name, checked, listed
+from .inputs.arguments import actor_name, checked, checked_text, listed
 from .inputs.door import checks_methods
 from .inputs.files import FilePath
 from .inputs.keys import KeySource, read_public_keys
@@ -268,11 +268,12 @@ class Flywheel:
         allow_attestors: Iterable[str] = (),
         allow_aggregate_evidence: bool = False,
         actor: str | None = None,
+        reason: str | None = None,
     ) -> PromotionResult:
         """Make a receipt's candidate the champion, and serve it. Repeating this is safe.
 
         A dry run needs no confirmation and writes nothing. The keys and allowances hold for this
-        call only, and the journal records them.
+        call only, and the journal records them, with the `reason` if one is given.
         """
         allowances = checked(
             Allowances(
@@ -283,9 +284,10 @@ class Flywheel:
             )
         )
         actor = actor_name(actor)
+        reason = None if reason is None else checked_text(reason, "reason")
         if dry_run:
             return promote.rehearse_promotion(self._project, receipt_id, allowances)
-        return promote.promote(self._project, receipt_id, allowances, actor, confirmation)
+        return promote.promote(self._project, receipt_id, allowances, actor, reason, confirmation)
 
     def materialize_serving_epoch(self, serving_epoch: int | None = None) -> MaterializationResult:
         """Switch the pointer to the committed epoch. Any other epoch is refused."""

@@ -64,7 +64,7 @@ def every_kind_of_transaction():
     approved = submit(world, evaluation(14, wins=20))
     assert approve(world, approved, "first") and approve(world, approved, "second")
     flywheel.distrust_key(key("second").key_id, **ORDER)
-    assert world.promote(approved).success
+    assert world.promote(approved, reason="Both approvers read it").success
     submit(world, evaluation(13, wins=20))
     return world
 

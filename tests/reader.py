@@ -245,6 +245,7 @@ def _transaction(store, number, lines):
     version = intent["rulesVersion"]
     assert store["rulesVersion"] <= version <= store["format"]
     assert kind != "approve" or version == store["rulesVersion"] == 2
+    assert kind not in ("promote", "spend", "expire") or "reason" not in request or version == 2
     assert kind != "register" or version == store["rulesVersion"]
     assert intent == head | {"rulesVersion": version, "previousChain": store["chain"]}
     store["chain"] = head["chain"] = _id(store["chain"].encode() + b"".join(lines[:-1]))

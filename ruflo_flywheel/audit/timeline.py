@@ -91,7 +91,7 @@ class Timeline:
             at=recorded.commit.promoted_at if recorded else transaction.intent.at,
             champion_ref=after.active.active_champion_ref or "",
             actor=request.actor if isinstance(request, r.Order | r.Attempt) else "",
-            reason=request.reason if isinstance(request, r.Order) else "",
+            reason=(request.reason or "") if isinstance(request, r.Order | r.Attempt) else "",
             change=excerpt(found, _MOST_LINES, _MOST_BYTES),
         )
         copies = before.copies(recorded.commit.receipt_id) if recorded else []

@@ -47,6 +47,7 @@ def register(call: Call, files: tuple[str, ...]) -> Reply:
     help="Allow this attestor, this once.",
 )
 @click.option("--allow-aggregate-evidence", is_flag=True, help="Accept a receipt with no pairs.")
+@click.option("--reason", metavar="TEXT", help="Why. The journal keeps it.")
 @frame.actor_option
 def promote(call: Call, receipt_id: str, confirm: bool, dry_run: bool, **given: Any) -> Reply:
     """Make a receipt's candidate the champion, and serve it. Repeating this is safe."""

@@ -17,7 +17,7 @@ from . import steps as s
 from .head_members import with_state
 from .ledger import FIRST_HEAD
 from .records import FIRST_CHAIN, HEADER_LINE, Commit, Intent, Malformed, Transaction
-from .requests import Approve, Genesis, Import, Register, needs_ledger_key
+from .requests import Approve, Attempt, Genesis, Import, Register, needs_ledger_key
 from .state import (
     ActivePolicyState,
     EpochEntry,
@@ -48,6 +48,8 @@ def apply(state: State, transaction: Transaction) -> State:
         _require(isinstance(request, Genesis) == (intent.number == 1), "is out of place")
         _require(state.importing or not isinstance(request, Import), "imports too late")
         _require(intent.rules_version >= state.rules_version, "goes back to older rules")
+        if isinstance(request, Attempt) and request.reason:
+            _require(intent.rules_version > 1, "gives a reason for a promotion in format 1")
         after = run_steps(state, intent, steps, commit.chain)
         if needs_ledger_key(request):
             _require(commit == with_state(commit, after), "has a head that its steps do not give")

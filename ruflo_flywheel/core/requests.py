@@ -65,6 +65,7 @@ class Attempt(Tagged, frozen=True):
     signer: KeyId | None
     allowances: Allowances
     actor: str
+    reason: Name | UnsetType = UNSET  # From format 2 on.
 
 
 class Promote(Attempt, frozen=True):

@@ -134,7 +134,7 @@ def _explain_epoch(
         kind=request.kind,
         at=commit.promoted_at if commit else transaction.intent.at,
         actor=request.actor if isinstance(request, r.Order | r.Attempt) else None,
-        reason=request.reason if isinstance(request, r.Order) else None,
+        reason=(request.reason or None) if isinstance(request, r.Order | r.Attempt) else None,
         transaction_number=transaction.intent.number,
         champion_ref=head.active_champion_ref if head else None,
         commit=commit,

@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from ..core.history import Copy, JournalHistory
@@ -34,7 +35,12 @@ _REHEARSAL_ID = "00000000-0000-7000-8000-000000000000"
 
 
 def promote(
-    project: Project, given_id: str, allowances: Allowances, actor: str, confirmation: bool
+    project: Project,
+    given_id: str,
+    allowances: Allowances,
+    actor: str,
+    reason: str | None,
+    confirmation: bool,
 ) -> PromotionResult:
     """Commit a receipt's candidate as the champion, and serve it."""
     project.require_store()
@@ -54,7 +60,7 @@ def promote(
         if isinstance(copy, Term):
             try_to_serve(writer, promised=False)
             return refusal(PromotionResult, [copy])
-        request = Promote(copy.receipt_id, copy.signer, allowances, actor)
+        request = Promote(copy.receipt_id, copy.signer, allowances, actor, reason or UNSET)
         decision = writer.commit(request, project.keyring.find)
         if decision.failures:
             try_to_serve(writer, promised=False)
