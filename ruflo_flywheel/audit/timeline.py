@@ -14,7 +14,7 @@ from ..core import requests as r
 from ..core.history import Copy, JournalHistory, criteria_payload_of, synopsis_of
 from ..core.records import Malformed, Transaction
 from ..core.state import State
-from ..core.steps import RaiseEpoch, RecordCommit
+from ..core.steps import RaiseEpoch, RecordApprovals, RecordCommit
 from ..receipts.measurements import SCORE
 from .diff import changes
 from .excerpt import Excerpt, excerpt
@@ -42,6 +42,7 @@ class Epoch(NamedTuple):
     reason: str
     change: Excerpt
     signer: str = ""
+    approvers: tuple[str, ...] = ()
     means: dict[str, Means] = {}
     lift: float | None = None
     ci_low: float | None = None
@@ -99,7 +100,8 @@ class Timeline:
             return epoch
         signer = (request.signer if isinstance(request, r.Promote) else copies[0].signer) or ""
         self.signers[signer] += 1
-        epoch = epoch._replace(signer=signer)
+        approved = transaction.step(RecordApprovals)
+        epoch = epoch._replace(signer=signer, approvers=approved.approvers if approved else ())
         with suppress(Malformed, ValueError, KeyError):  # The audit has a finding for it.
             epoch = _with_evidence(epoch, copies[0])
         return epoch

@@ -6,7 +6,6 @@ from ..common.text import short
 from ..common.times import write_time
 from ..operations.promote import promotion_is_disabled
 from ..results import Status
-from .approve import describe_approvals
 from .frame import Call, Reply, command
 from .output import table
 
@@ -38,7 +37,7 @@ def _status(found: Status) -> Iterator[tuple[str, str]]:
     if promotion_is_disabled():
         yield "Promotion", "turned off by RUFLO_FLYWHEEL_TRANSACTION_V1=0"
     for approvals in found.approvals:
-        yield "Approvals", f"{short(approvals.receipt_id)} has {describe_approvals(approvals)}"
+        yield "Approvals", f"{short(approvals.receipt_id)} has {approvals.in_words()}"
     spent, wins = evidence.tests_spent, evidence.next_minimum_wins
     if found.criteria:
         goals = ", ".join(f"{goal.metric} ({goal.better})" for goal in found.criteria.goals)

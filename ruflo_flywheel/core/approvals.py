@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from ..common.canonical import canonical, content_id
 from ..common.keys import SigningKey, signature_holds
+from ..common.text import short
 from ..common.types import Strict
 from .history import JournalHistory
 from .requests import Approve
@@ -40,6 +41,15 @@ class Approvals(Strict, frozen=True):
     given: tuple[Approval, ...]
     needed: int
     missing: int
+
+    def in_words(self) -> str:
+        """Say how many approvals a receipt has and lacks, and whose they are."""
+        text = f"{len(self.given)} of {self.needed}"
+        if self.missing:
+            text += f", {self.missing} missing"
+        # Approvers choose their own names, so the key comes first.
+        names = [f"{short(a.approver)} ({a.actor})" for a in self.given]
+        return f"{text}; approved by {', '.join(names)}" if names else text
 
 
 def sign_approval(key: SigningKey, lineage_id: str, receipt_id: str, actor: str) -> Approve:

@@ -97,6 +97,7 @@ def _reviewed_receipt(receipt: ReceiptView, findings: Findings) -> ReviewedRecei
         expires_at=payload["expiresAt"],
         rule=findings.rule,
         gates=findings.gates,
+        approvals=receipt.approvals,
     )
 
 

@@ -14,7 +14,7 @@ from . import wording
 from .model import Review, ReviewedMetric, TaskDifferences
 
 MOST_BYTES = 60_000  # GitHub takes 65,536 characters, and the caller may want to add some.
-_OBSTACLE_BYTES, _CHANGE_BYTES, _METRIC_BYTES = 6_000, 20_000, 14_000
+_OBSTACLE_BYTES, _CHANGE_BYTES, _METRIC_BYTES = 6_000, 18_000, 14_000
 _TASK_BYTES, _FACT_BYTES, _TERM_BYTES = 8_000, 4_000, 4_000
 _MOST_CHANGED_LINES = 400
 _MOST_SLICES = 20
@@ -30,6 +30,8 @@ def markdown_lines(review: Review) -> Iterator[str]:
         yield from ["", "```text", *_fitted(_obstacles(review), _OBSTACLE_BYTES), "```"]
     if review.epoch and review.epoch.reason:
         yield from ["", f"Reason: {_code(review.epoch.reason, 200)}"]
+    if review.receipt and review.receipt.approvals:
+        yield from ["", f"Approvals: {_code(review.receipt.approvals.in_words(), 200)}"]
     yield from _change(review)
     if review.metrics:
         yield from _metrics(review.metrics)

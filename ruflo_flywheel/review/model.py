@@ -4,6 +4,7 @@ from typing import Literal
 
 from ..audit.diff import Change
 from ..common.types import Strict
+from ..core.approvals import Approvals
 from ..core.state import ReceiptStatus
 from ..core.terms import Term
 from ..receipts.gates.criteria.model import Direction
@@ -24,6 +25,7 @@ class ReviewedReceipt(Strict, frozen=True, kw_only=True):
     expires_at: str
     rule: str
     gates: dict[str, bool]
+    approvals: Approvals | None  # None if it needs none and has none.
 
 
 class ReviewedMetric(Strict, frozen=True, kw_only=True):
@@ -98,6 +100,11 @@ class Review(Strict, frozen=True, kw_only=True):
     terms: tuple[Term, ...]
     next_command: str | None  # What promotes the receipt, if it can be promoted.
     change_command: str  # What prints the whole change, however long it is.
+
+    @property
+    def awaits_approval(self) -> bool:
+        """Whether nothing but missing approvals keeps the receipt from being promoted."""
+        return [term.code for term in self.obstacles] == ["approvals_missing"]
 
     def to_text(self) -> str:
         """Write the review as `ruflo-flywheel show` prints it."""

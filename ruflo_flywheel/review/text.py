@@ -52,6 +52,8 @@ def brief_lines(review: Review) -> Iterator[str]:
         yield f"  Slices that hold: {sum(row.passed for row in slices):,} of {len(slices):,}"
     for tasks in review.tasks[:_MOST_BRIEF_METRICS]:
         yield f"  Tasks by {_name(tasks.metric)}: {wording.tally(tasks)}"
+    if review.receipt and review.receipt.approvals:
+        yield visible(clipped(f"Approvals: {review.receipt.approvals.in_words()}", 300))
 
 
 def metrics_table(metrics: Sequence[ReviewedMetric]) -> Iterator[str]:

@@ -49,6 +49,8 @@ def headline(review: Review) -> str:
     subject = f"Receipt {short(receipt.receipt_id)}"
     if epoch:
         return f"{subject} was promoted as epoch {epoch.serving_epoch}."
+    if review.awaits_approval:
+        return f"{subject} is waiting for approval."
     return f"{subject} {'can' if review.promotable else 'cannot'} be promoted."
 
 
@@ -57,6 +59,8 @@ def standing(review: Review) -> str:
     if review.epoch is None:
         if review.promotable:
             return f"All {len(review.terms)} terms of eligibility hold."
+        if review.awaits_approval:
+            return "Every other term of eligibility holds."
         return f"It fails {counted(len(review.obstacles), 'term')} of eligibility."
     if review.epoch.serving_epoch == review.current_epoch:
         return "This is the current epoch."
@@ -84,6 +88,8 @@ def _receipt_facts(receipt: ReviewedReceipt, *, pending: bool) -> Iterator[tuple
     if pending:
         yield "Candidate", receipt.candidate_id
     yield "Signed by", ", ".join(receipt.signers) or "nobody"
+    if receipt.approvals:
+        yield "Approvals", receipt.approvals.in_words()
     yield "Issued", receipt.issued_at + (f", expires {receipt.expires_at}" if pending else "")
     yield "Rule", receipt.rule
     for label, wanted in (("Gates failed", False), ("Gates passed", True)):
