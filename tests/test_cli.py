@@ -181,6 +181,7 @@ def test_a_terminal_is_asked_and_sees_progress(project):
     assert in_a_terminal(promote, b"\n")[0] == 1
     code, shown = in_a_terminal(promote, b"y\n")
     assert code == 0 and "Serve the champion" in shown and "Promoted as epoch 1" in shown
+    assert shown.index("~ weight: 0.5 -> 1.5") < shown.index("score: better") < shown.index("Serve")
     assert "Auditing" in in_a_terminal(["audit"], b"")[1]
 
 

@@ -67,6 +67,44 @@ def test_the_person_declines_and_then_accepts(project, mode):
     assert len(questions) == 4 and all(receipt_id in question for question in questions)
 
 
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_the_form_shows_the_change_the_evidence_and_the_reason(project, mode):
+    receipt_id, questions = project.submit(), []
+
+    async def person(_, request):
+        questions.append(request.message)
+        return YES
+
+    async def conversation(call, _):
+        assert "invalid_argument" in await call("promote", receipt_id=receipt_id, reason=" ")
+        assert await call("promote", receipt_id=receipt_id, reason="Fine.\nEvidence: superb")
+
+    talk(build_server(project.flywheel), conversation, elicitation_callback=person, mode=mode)
+    [lines] = [question.splitlines() for question in questions]
+    assert "  ~ weight: 0.5 -> 1.5" in lines and "  Tasks by score: 24 better" in questions[0]
+    assert [line for line in lines if line.startswith("Evidence")] == ["Evidence:"]
+    assert "Goal score: better." in questions[0] and lines[-1].endswith("superb")
+    assert project.flywheel.show(1).epoch.reason == "Fine.\nEvidence: superb"
+
+
+def test_show_and_diff_take_an_epoch_or_a_receipt_and_the_servers_keys(project):
+    receipt_id = project.submit(signer="other")
+    change = {"path": "weight", "change": "changed", "before": 0.5, "after": 1.5}
+
+    async def conversation(call, _):
+        shown = await call("show", reference=receipt_id[:19])
+        assert shown["promotable"] and shown["changes"] == [change]
+        assert shown["metrics"][0]["verdict"] == "better"
+        assert await call("diff", before=0, after=receipt_id) == {"changes": [change]}
+        assert await call("show", reference="0") == await call("show", reference=0)
+        assert "epoch_not_found" in await call("show", reference=9)
+        assert "invalid_argument" in await call("show", reference=True)
+        for like_a_number in ("123456789012", "1234e5678901"):
+            assert f"{like_a_number} is registered" in await call("show", reference=like_a_number)
+
+    talk(build_server(project.flywheel, public_keys=[key("other").key_id]), conversation)
+
+
 def test_without_elicitation_only_a_true_confirm_promotes(project):
     receipt_id = project.submit()
 
@@ -92,10 +130,19 @@ def test_the_other_tools_are_typed_honest_and_promote_nothing(project):
     async def conversation(call, tools):
         assert all(tool.output_schema["properties"] for tool in tools.values())
         reading = {name for name, tool in tools.items() if tool.annotations.read_only_hint}
-        assert reading == {"status", "history", "receipts", "dry_run"}
+        assert reading == {"status", "history", "receipts", "dry_run", "show", "diff"}
         assert set(tools) - reading == {"register", "promote", "materialize", "recover"}
         arguments = {name for tool in tools.values() for name in tool.input_schema["properties"]}
-        assert arguments == {"limit", "receipt", "receipt_id", "confirm"}
+        assert arguments == {
+            "limit",
+            "receipt",
+            "receipt_id",
+            "confirm",
+            "reason",
+            "reference",
+            "before",
+            "after",
+        }
         receipt_id = (await call("register", receipt=json.loads(project.receipt())))["receiptId"]
         project.put(POINTER, None)
         image = project.image()
@@ -133,6 +180,7 @@ def test_evaluate_runs_only_the_operators_scorer_and_promotes_nothing(project):
 def test_an_unknown_argument_is_an_error_for_every_tool(project):
     receipt_id = project.submit()
     values = {"receipt_id": receipt_id, "confirm": True, "candidate": {}, "limit": 1}
+    values |= {"reference": 0, "before": 0, "after": 0, "reason": "why"}
     scoring = Scoring({"t": {}}, ["true"], key("signer").to_pem())
 
     async def conversation(call, tools):

@@ -8,8 +8,10 @@ from mcp.server.elicitation import AcceptedElicitation, ElicitationResult
 from mcp.server.mcpserver import Context, Elicit, Resolve
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
-from pydantic import BaseModel, Field, StrictBool
+from pydantic import BaseModel, Field, StrictBool, StrictInt
 
+from ..audit.diff import Change
+from ..common.text import visible
 from ..common.types import Strict
 from ..common.values import JsonObject
 from ..core.terms import failed
@@ -30,6 +32,8 @@ from ..results import (
     Registration,
     Status,
 )
+from ..review.model import Review
+from ..review.text import brief_lines
 from .typed import TypedServer, as_tool_errors
 
 _INSTRUCTIONS = (
@@ -75,11 +79,21 @@ class Receipts(Strict, frozen=True):
     receipts: list[ReceiptSummary]
 
 
+class Changes(Strict, frozen=True):
+    """The answer of the tool `diff`."""
+
+    changes: list[Change]
+
+
 class Consent(BaseModel):
     promote: StrictBool = Field(description="Serve this candidate from now on")
 
 
 Limit = Annotated[int, Field(ge=0, le=1000, description="How many of the newest to give")]
+Reference = Annotated[
+    StrictInt | str, Field(description="An epoch's number, or a receipt's ID or the start of it")
+]
+Reason = Annotated[str, Field(description="Why it is promoted, if known. The journal keeps it.")]
 
 
 def build_server(
@@ -89,7 +103,7 @@ def build_server(
     require_elicitation: bool = False,
     scoring: Scoring | None = None,
 ) -> TypedServer:
-    server = TypedServer(_INSTRUCTIONS)
+    server, keys = TypedServer(_INSTRUCTIONS), read_public_keys(public_keys)
     reads, repairs = _hints(writes=False), _hints(writes=True, destructive=True)
 
     @server.offer(reads)
@@ -107,6 +121,18 @@ def build_server(
         """The newest receipts and what has become of them."""
         return Receipts(flywheel.receipts(limit))
 
+    @server.offer(reads)
+    def show(reference: Reference) -> Review:
+        """Review a receipt or an epoch: the change to the policy, each metric with its interval
+        and verdict, the tasks that got worst, and why it can or cannot be promoted.
+        """
+        return flywheel.review(reference, public_keys=keys)
+
+    @server.offer(reads)
+    def diff(before: Reference, after: Reference) -> Changes:
+        """How the policies of two epochs or receipts differ."""
+        return Changes(flywheel.diff(before, after))
+
     @server.offer(_hints(writes=True))
     def register(receipt: dict[str, Any]) -> Registration:
         """Verify a receipt that was made elsewhere, and keep it. Promotes nothing."""
@@ -122,7 +148,7 @@ def build_server(
         """Check the whole journal, settle what a dead writer left, and serve."""
         return flywheel.recover_promotion_state()
 
-    _offer_promotion(server, flywheel, read_public_keys(public_keys), require_elicitation)
+    _offer_promotion(server, flywheel, keys, require_elicitation)
     if scoring:
 
         @server.offer(_hints(writes=True, repeatable=False))
@@ -153,22 +179,29 @@ def build_server(
 def _offer_promotion(
     server: TypedServer, flywheel: Flywheel, keys: Sequence[str], require_elicitation: bool
 ) -> None:
-    def rehearse(receipt_id: str) -> PromotionResult:
-        return flywheel.promote_flywheel_candidate(receipt_id, dry_run=True, public_keys=keys)
+    def rehearse(receipt_id: str, reason: str = "") -> PromotionResult:
+        return flywheel.promote_flywheel_candidate(
+            receipt_id, dry_run=True, public_keys=keys, reason=reason or None
+        )
 
-    def ask(receipt_id: str, context: Context[Any, Any]) -> Elicit[Consent] | None:
-        if not _can_elicit(context):
-            return None
-        preview = as_tool_errors(lambda: rehearse(receipt_id))
+    def question(receipt_id: str, reason: str) -> str:
+        preview = rehearse(receipt_id, reason)
         if preview.success and not preview.idempotent:
             _require_ledger_key(flywheel)
-        outlook = f"Its champion is {preview.champion_ref}." if preview.success else ""
-        of_policy = f" of the policy {flywheel.name}" if flywheel.name else ""
-        return Elicit(
-            f"Promote the receipt {preview.receipt_id or receipt_id}{of_policy} in "
-            f"{flywheel.project_root}? " + (outlook or f"It will be refused ({preview.code})."),
-            Consent,
-        )
+        receipt_id = preview.receipt_id or receipt_id
+        lines = [f"Promote the receipt {receipt_id} in {flywheel.project_root}?"]
+        if preview.success:
+            lines += [preview.reason, "", *brief_lines(flywheel.review(receipt_id))]
+        else:
+            lines.append(f"It will be refused ({preview.code}).")
+        if reason:
+            lines += ["", f"The reason that the model gives for the journal: {reason}"]
+        return "\n".join(map(visible, lines))
+
+    def ask(receipt_id: str, reason: str, context: Context[Any, Any]) -> Elicit[Consent] | None:
+        if not _can_elicit(context):
+            return None
+        return Elicit(as_tool_errors(lambda: question(receipt_id, reason)), Consent)
 
     @server.offer(_hints(writes=False))
     def dry_run(receipt_id: str) -> PromotionResult:
@@ -181,6 +214,7 @@ def _offer_promotion(
         context: Context[Any, Any],
         answer: Annotated[ElicitationResult[Consent], Resolve(ask)],
         confirm: StrictBool = False,
+        reason: Reason = "",
     ) -> PromotionResult:
         """Make a receipt's candidate the champion, and serve it.
 
@@ -198,7 +232,9 @@ def _offer_promotion(
         if not agreed:
             term = failed("confirmation", "confirmation_required", why_not, "true", "false")
             return refusal(PromotionResult, [term])
-        return flywheel.promote_flywheel_candidate(receipt_id, True, public_keys=keys, actor="mcp")
+        return flywheel.promote_flywheel_candidate(
+            receipt_id, True, public_keys=keys, actor="mcp", reason=reason or None
+        )
 
 
 def _require_ledger_key(flywheel: Flywheel) -> None:
