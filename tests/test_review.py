@@ -1,0 +1,211 @@
+"""A review says what changed, what the evidence is, and whether a receipt can be promoted."""
+
+import re
+import sys
+
+import pytest
+
+from faultsuite import criteria_fixtures
+from faultsuite.fixtures import key, policy
+from faultsuite.world import ORDER, simulated
+from ruflo_flywheel import EvaluationInput
+from ruflo_flywheel.audit.diff import changes
+from ruflo_flywheel.audit.excerpt import emphasised, excerpt
+from ruflo_flywheel.review.page import interval_plots, tasks_plot
+
+from .support import execute
+
+CRITERIA = {
+    "goals": [{"metric": "quality"}],
+    "guardrails": [
+        {"metric": "quality", "max_loss": 0.2, "per": "language"},
+        {"metric": "cost", "better": "lower", "max_loss": "50%"},
+    ],
+}
+
+
+def sliced_scores(gain_in_ja=0.125):
+    """90 tasks in two languages. Each English task gains 1/4, and task N costs N/128 more."""
+    return [
+        {
+            "task_id": f"t{n:02}",
+            "language": "ja" if n % 3 == 0 else "en",
+            "baseline": {"quality": 0.5, "cost": 10},
+            "candidate": {"quality": 0.5 + (0.25 if n % 3 else gain_in_ja), "cost": 10 + n / 128},
+        }
+        for n in range(90)
+    ]
+
+
+def evaluate(world, candidate, scores, **options):
+    signer = key("signer").to_pem()
+    given = EvaluationInput(candidate=candidate, scores=scores, private_key=signer, **options)
+    return world.flywheel.evaluate_flywheel_candidate(given).receipt_id
+
+
+@pytest.fixture
+def judged():
+    return simulated().create(criteria=CRITERIA)
+
+
+def test_a_breached_slice_shows_in_every_form(judged):
+    review = judged.flywheel.review(evaluate(judged, policy(1), sliced_scores(-0.25)))
+    assert [(m.role, m.metric, m.slice, m.verdict) for m in review.metrics] == [
+        ("goal", "quality", None, "better"),
+        ("guardrail", "quality", None, "holds"),
+        ("guardrail", "quality", "language = en", "holds"),
+        ("guardrail", "quality", "language = ja", "breached"),
+        ("guardrail", "cost", None, "holds"),
+    ]
+    assert not review.promotable and review.next_command is None
+    assert [term.code for term in review.obstacles] == ["decision_rejected"]
+    for form in (review.to_text(), review.to_markdown(), review.to_html()):
+        for words in ("cannot be promoted", "language = ja", "breached", "60 better, 30 worse"):
+            assert words in form
+        assert "weight: 0.5 -&gt; 1.5" in form or "weight: 0.5 -> 1.5" in form
+
+
+def test_the_worst_tasks_follow_the_metrics_direction(judged):
+    quality, cost = judged.flywheel.review(evaluate(judged, policy(1), sliced_scores())).tasks
+    assert (quality.wins, quality.losses, quality.ties, quality.worst) == (90, 0, 0, ())
+    assert (cost.wins, cost.losses, cost.ties) == (0, 89, 1)
+    assert [task.task_id for task in cost.worst] == [f"t{n}" for n in range(89, 79, -1)]
+    assert cost.worst[2].slices == {"language": "ja"}
+    assert cost.profile == tuple(n / 128 for n in range(89, -1, -1))
+    assert all(bar.worse for bar in tasks_plot(cost).bars)
+    assert not any(bar.worse for bar in tasks_plot(quality).bars)
+
+
+def test_an_interval_is_drawn_on_the_side_of_the_bar_that_its_verdict_says(judged):
+    metrics = judged.flywheel.review(evaluate(judged, policy(1), sliced_scores(-0.25))).metrics
+    goal, _, english, japanese, cost = interval_plots(metrics)
+    assert goal.bar == goal.zero == english.zero < goal.low < goal.difference < goal.high
+    assert japanese.difference < japanese.bar < japanese.zero < english.low
+    assert 0 < cost.zero < cost.low and cost.high < cost.bar < 100
+
+
+def test_one_bad_task_among_thousands_still_shows(world):
+    scores = [(f"t{n}", 1, -5 if n == 1_234 else 1.5) for n in range(3_000)]
+    [tasks] = world.flywheel.review(evaluate(world, policy(1), scores, iterations=100)).tasks
+    assert tasks.profile == (-6, *[0.5] * 199) and tasks.worst[0].task_id == "t1234"
+
+
+@pytest.mark.parametrize(
+    ("gains", "verdict", "code"),
+    [
+        ([0.5] * 20, "better", None),
+        ([0.01] * 20, "no_gain", "decision_rejected"),
+        ([0.5] * 12 + [-0.001] * 8, "unproven", "insufficient_evidence"),
+        ([0.5] * 3, "too_few_tasks", "too_few_pairs"),
+    ],
+)
+def test_ruflos_rule_gives_a_verdict_and_the_receipts_own_bound(world, gains, verdict, code):
+    receipt_id = evaluate(world, policy(1), [(f"t{n}", 1, 1 + g) for n, g in enumerate(gains)])
+    review = world.flywheel.review(receipt_id)
+    [metric], statistics = review.metrics, world.flywheel.show(receipt_id).receipt.statistics
+    assert (metric.verdict, metric.low, metric.high) == (verdict, float(statistics.ci_low), None)
+    assert [term.code for term in review.obstacles] == ([code] if code else [])
+    assert review.promotable == world.promote(receipt_id).success == (code is None)
+
+
+def test_a_review_agrees_with_a_promotion_about_keys_and_the_rollout_flag(world, monkeypatch):
+    receipt_id, stranger = world.submit(signer="other"), [key("other").key_id]
+    assert [t.code for t in world.flywheel.review(receipt_id).obstacles] == ["untrusted_signer"]
+    trusting = world.flywheel.review(receipt_id, public_keys=stranger)
+    assert trusting.promotable and all(term.holds for term in trusting.terms)
+    monkeypatch.setenv("RUFLO_FLYWHEEL_TRANSACTION_V1", "0")
+    stopped = world.flywheel.review(receipt_id, public_keys=stranger)
+    assert [term.code for term in stopped.obstacles] == ["promotion_disabled"]
+
+
+def test_a_stale_receipt_is_compared_with_its_own_baseline(world):
+    world.advance(1)
+    stale = world.submit(7)
+    for number in range(2, 110):  # More epochs than are searched one by one.
+        world.advance(number, iterations=100, wins=40)
+    review = world.flywheel.review(stale)
+    assert review.baseline_epoch == 1 and list(review.changes) == world.flywheel.diff(1, stale)
+    assert review.obstacles[0].code == "stale_baseline"
+
+
+def test_an_unknown_baseline_is_said_to_be_unknown(world):
+    elsewhere = simulated().create(policy=policy(5))
+    review = world.flywheel.review(world.flywheel.register_receipt(elsewhere.receipt()).receipt_id)
+    assert review.baseline_epoch is None and {c.change for c in review.changes} == {"added"}
+    assert "baseline was not found" in review.to_text()
+
+
+def test_each_epoch_is_compared_with_the_one_before():
+    world = simulated().create(criteria=criteria_fixtures.criteria())
+    receipt_id = criteria_fixtures.submit(world, criteria_fixtures.evaluation(1, wins=20))
+    world.promote(receipt_id)
+    world.flywheel.rollback(0, **ORDER)
+    first, promoted, back = map(world.flywheel.review, range(3))
+    assert (first.baseline_epoch, promoted.baseline_epoch, back.baseline_epoch) == (None, 0, 1)
+    assert [(c.before, c.after) for c in back.changes] == [(1.5, 0.5)] and not back.metrics
+    assert promoted == world.flywheel.review(receipt_id) and promoted.metrics[0].passed
+    assert not (promoted.promotable or promoted.obstacles)
+    assert "as epoch 1. The store has since moved on to epoch 2." in promoted.to_text()
+    assert "Epoch 2 is a rollback" in back.to_html() and "safety" in promoted.to_markdown()
+
+
+@pytest.mark.parametrize("scale", [0, 1e-300, 1e-9, 1, -1, 1e12])
+def test_scores_of_any_size_are_drawn_inside_their_plots(judged, scale):
+    scores = sliced_scores(-0.25)
+    for row in scores:
+        for side in ("baseline", "candidate"):
+            row[side] = {metric: value * scale for metric, value in row[side].items()}
+    page = judged.flywheel.review(evaluate(judged, policy(1), scores)).to_html()
+    places = [float(place) for place in re.findall(r' c?[xy][12]?="([^"]*)%"', page)]
+    assert len(places) > 20 and all(0 <= place <= 100 for place in places)
+
+
+def test_an_edit_deep_in_a_long_text_is_not_lost_to_the_limit():
+    filler = "Be kind. " * 2_000
+    found = changes({"p": f"{filler}Never lie.{filler}"}, {"p": f"{filler}Always lie.{filler}"})
+    [line], cut = excerpt(found, 10, 500)
+    assert not cut and "Never lie." in line.text and "Always lie." in line.text
+
+
+def test_a_change_that_is_cut_says_so_and_names_the_command_for_the_rest(project, cli):
+    text = "\n".join(f"Rule {number}." for number in range(3_000))
+    receipt_id = evaluate(project, {"prompt": text}, [("t", 0, 1)])
+    review = project.flywheel.review(receipt_id)
+    for form in (review.to_text(), review.to_markdown(), review.to_html()):
+        assert "Rule 2999." not in form and "only a part" in form and review.change_command in form
+    assert "Rule 2999." in cli(*review.change_command.split()[1:]).out
+
+
+def test_characters_that_cannot_be_seen_are_spelled_out_in_a_change():
+    lines, _ = excerpt(changes({"p": "a\nb"}, {"p": "a\nb\u200b\U000e0041"}), 10, 500)
+    assert lines[-1].text == r"  + b\u200b\U000e0041"
+
+
+def test_the_words_that_changed_are_picked_out():
+    lines, _ = excerpt(changes({"p": "x\nDo not lie."}, {"p": "x\nDo now lie."}), 10, 500)
+    pieces = emphasised(lines)
+    assert [piece.middle for piece in pieces] == ["", "", "", "not", "now"]
+    assert ["".join(piece[1:]) for piece in pieces] == [line.text for line in lines]
+
+
+def test_the_command_keeps_its_json_and_writes_only_where_it_may(project, cli):
+    receipt_id = project.submit()
+    shown = cli("show", receipt_id, "--json", "--html", "review.html").json
+    assert list(shown) == ["epoch", "receipt", "review"] and shown["review"]["promotable"]
+    assert {"state", "signers", "decision", "statistics", "params", "terms"} < set(shown["receipt"])
+    review = project.flywheel.review(receipt_id)
+    assert "can be promoted" in (project.root / "review.html").read_text(encoding="utf-8")
+    assert cli("show", receipt_id, "--markdown").out[:200] == review.to_markdown()[:200]
+    assert cli("show", receipt_id, "--markdown", "--json").code == 2
+    image = project.image()
+    for path in (project.layout.journal, project.layout.pointer, "../signer.pem", "absent/a.html"):
+        assert cli("show", receipt_id, "--html", path).code == 2
+    assert project.image() == image
+
+
+def test_only_a_page_imports_jinja(project):
+    def imports(*options):
+        command = [sys.executable, "-X", "importtime", "-m", "ruflo_flywheel"]
+        return execute(*command, "show", 0, *options).err
+
+    assert "jinja2" not in imports("--markdown") and "jinja2" in imports("--html", "page.html")
