@@ -2,7 +2,7 @@
 
 import msgspec
 
-from faultsuite.fixtures import key
+from faultsuite.fixtures import key, make_receipt
 from faultsuite.world import ORDER, simulated
 from ruflo_flywheel import Receipt
 from ruflo_flywheel.common.canonical import canonical
@@ -43,12 +43,13 @@ def test_signers_that_share_a_place_in_the_index_are_told_apart(monkeypatch):
 
 
 def test_a_read_that_a_new_checkpoint_overtakes_does_not_replay_the_journal(world):
+    state = world.flywheel.status().state
     for number in range(300):
-        world.submit(number + 1, wins=2)
+        world.flywheel.register_receipt(make_receipt(state, number + 1, wins=2))
     versions = []
     for number in range(60):
         world.flywheel.trust_key(key(f"spare {number}").key_id, **ORDER)
-        world.submit(301 + number, wins=2)
+        world.flywheel.register_receipt(make_receipt(state, 301 + number, wins=2))
         versions += [version for version in [world.get(RECENT)] if version not in versions]
     world.put(RECENT, versions[-2])
     calls = []
