@@ -257,5 +257,16 @@ def test_the_command_line(project, cli):
     done = cli("approve", receipt_id, "--private-key", "../other.pem", "--actor", "a\x1b[2Jb")
     assert (done.code, done.out) == (0, f"Approved {receipt_id}. It needs 1 more approval.\n")
     who = f"1 of 2, 1 missing; approved by {key('other').key_id[8:20]} (a\\x1b[2Jb)"
-    assert who in cli("status").out
+    assert who in cli("status").out and who in cli("show", receipt_id).out
     assert cli("promote", receipt_id, "--confirm", "--json").json["code"] == "approvals_missing"
+
+
+def test_doctor_says_when_there_are_too_few_approvers(pending):
+    world, _ = pending
+
+    def remedies():
+        return [c.remedy for c in world.flywheel.doctor().checks if c.name == "signers"]
+
+    assert remedies() == [None]
+    world.flywheel.distrust_key(SECOND, **ORDER)
+    assert "--role approver" in remedies()[0]

@@ -109,7 +109,17 @@ def _signers(project: Project) -> str:
         remedy = "Run `ruflo-flywheel keys trust FILE --reason TEXT --confirm`."
         raise Unwell("No signer is trusted, so nothing can be promoted.", remedy)
     others = "A call may trust others." if is_open else "No call can trust another."
+    _require_enough_approvers(project, state)
     return f"The store trusts {counted(len(trust.trusted_keys), 'signer')}. {others}"
+
+
+def _require_enough_approvers(project: Project, state: State) -> None:
+    if state.criteria and state.criteria.approvals > len(state.approvers):
+        needed = counted(state.criteria.approvals, "approval")
+        trusted = counted(len(state.approvers), "approver")
+        command = project.layout.command("keys trust FILE --role approver --reason TEXT --confirm")
+        problem = f"The criteria ask for {needed}, and the store trusts {trusted}."
+        raise Unwell(problem, f"Nothing can be promoted until you run `{command}`.")
 
 
 def _pointer(project: Project) -> str:
