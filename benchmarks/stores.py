@@ -23,7 +23,7 @@ from ruflo_flywheel.evaluation.under_criteria import sign_criteria_payload
 from ruflo_flywheel.operations.project import Project
 from ruflo_flywheel.receipts.exact_policy import EXACT_POLICY, encode_policy
 from ruflo_flywheel.receipts.gates.criteria.receipt import CriteriaPayload
-from ruflo_flywheel.receipts.gates.ruflo import ITERATIONS
+from ruflo_flywheel.receipts.gates.ruflo import ITERATIONS, bootstrap_seed
 from ruflo_flywheel.receipts.model import Payload
 from ruflo_flywheel.storage.disk import Disk
 from ruflo_flywheel.storage.host import SYSTEM, Host, system_clock
@@ -133,11 +133,15 @@ def _next_receipt(first: Payload | CriteriaPayload, state: State) -> Receipt | C
         )
         return sign_criteria_payload(payload, key("signer"))
     candidate = encode_policy(policy(number), "The candidate")
+    seed = bootstrap_seed(
+        first.corpus_hash, candidate.policy_id, payload.baseline_ref, first.evaluation_run_id
+    )
     exact = {EXACT_POLICY: exact_json(candidate.params)}
     payload = replace(
         payload,
         candidate_id=candidate.policy_id,
         candidate_policy=candidate.signed,
+        statistics=replace(first.statistics, seed_hex=seed.hex()),
         evidence=replace(first.evidence, verification=first.evidence.verification | exact),
     )
     return sign_payload(payload, key("signer"))
