@@ -35,8 +35,14 @@ mutate: $(VENV)/.test $(VENV)/.mutate
 bench-hook: $(VENV)/.product ruflo .cache/node-26.10.0
 	$(BIN)/python -m benchmarks.hook $(ARGS)
 
-bench: $(VENV)/.bench ruflo
+bench: $(VENV)/.bench ruflo .cache/mlflow/.installed
 	$(BIN)/python -m benchmarks --plot .cache/promotion.svg $(ARGS)
+
+# A peer in the benchmark. Its many dependencies stay out of our own venv.
+.cache/mlflow/.installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q --disable-pip-version-check mlflow==3.18.2
+	@touch $@
 
 # Without micromamba, the tests that need a real object store skip.
 minio: $(if $(shell command -v micromamba),.cache/minio-2025.01.20)
