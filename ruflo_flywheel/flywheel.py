@@ -6,20 +6,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 
 from . import limits
-from .audit.diff import Change, changes
-from .audit.listing import JournalLine
 from .common.canonical import canonical
 from .common.values import Json, JsonObject
 from .core.records import Commit
 from .core.requests import Allowances
 from .core.state import Permissions
-from .evaluation.criteria_files import CriteriaSource
 from .inputs.arguments import actor_name, checked, checked_text, listed
 from .inputs.door import checks_methods
 from .inputs.files import FilePath
 from .inputs.keys import KeySource, read_public_keys
-from .operations import create, explain, keys, orders, promote, queries, recover, register, replay
-from .operations.orders import Mandate, checked_settings
 from .operations.project import Project
 from .receipts.gates.criteria.model import Criteria
 from .receipts.gates.criteria.receipt import CriteriaReceipt
@@ -44,8 +39,10 @@ from .results import (
 )
 from .storage.host import SYSTEM, Host
 
-# Operations that few commands use are imported when called, since start-up is most of their time.
+# Each method imports its own operation, since start-up is most of a command's time.
 if TYPE_CHECKING:
+    from .audit.diff import Change
+    from .audit.listing import JournalLine
     from .audit.report import AuditReport
     from .audit.verdict import AuditOptions
     from .evaluation.evaluate import EvaluationInput
@@ -114,7 +111,7 @@ class Flywheel:
         name: str | None = None,
         policy: Mapping[str, Json] | None = None,
         trust: Iterable[KeySource] = (),
-        criteria: CriteriaSource | None = None,
+        criteria: FilePath | Mapping[str, Json] | None = None,
         one_call_trust: bool = True,
         drift_rollback: bool = False,
         champion_ref: str | None = None,
@@ -136,6 +133,9 @@ class Flywheel:
 
         `remote` is a URL, as for `add_remote`.
         """
+        from .operations import create
+        from .operations.orders import checked_settings
+
         flywheel = cls(project_root, ledger_key, lock_timeout_s, host, name)
         settings = checked_settings(gate_version, policy_schema_version, safety_envelope_ref)
         permissions = Permissions(bool(one_call_trust), bool(drift_rollback))
@@ -243,6 +243,8 @@ class Flywheel:
         self, receipts: Mapping[str, bytes | str | Receipt | CriteriaReceipt]
     ) -> list[Registration]:
         """Register several receipts, by name. If one does not verify, none is kept."""
+        from .operations import register
+
         texts = {n: r if isinstance(r, bytes | str) else canonical(r) for n, r in receipts.items()}
         return register.register_receipts(self._project, texts)
 
@@ -275,6 +277,8 @@ class Flywheel:
         A dry run needs no confirmation and writes nothing. The keys and allowances hold for this
         call only, and the journal records them, with the `reason` if one is given.
         """
+        from .operations import promote
+
         allowances = checked(
             Allowances(
                 read_public_keys(public_keys),
@@ -291,10 +295,14 @@ class Flywheel:
 
     def materialize_serving_epoch(self, serving_epoch: int | None = None) -> MaterializationResult:
         """Switch the pointer to the committed epoch. Any other epoch is refused."""
+        from .operations import recover
+
         return recover.materialize(self._project, serving_epoch)
 
     def recover_promotion_state(self) -> RecoveryResult:
         """Check the whole journal, settle what a dead writer left, and serve. Needs no key."""
+        from .operations import recover
+
         return recover.recover(self._project)
 
     # Queries. They take no lock, write nothing, and work on read-only media. With a remote, they
@@ -302,14 +310,20 @@ class Flywheel:
 
     def status(self) -> Status:
         """Say what is committed, served and pending, and what to run if something is off."""
-        return self._project.store.read(lambda survey: queries.status(self._project, survey))
+        from .operations.status import status
+
+        return self._project.store.read(lambda survey: status(self._project, survey))
 
     def history(self, limit: int | None = None) -> History:
         """List the ledger's commits, or the newest `limit` of them."""
+        from .operations import queries
+
         return self._project.store.read(lambda survey: queries.ledger(survey.history, limit))
 
     def receipts(self, limit: int | None = None) -> list[ReceiptSummary]:
         """List every receipt, or the `limit` registered last, in the order of their issue."""
+        from .operations import queries
+
         return self._project.store.read(lambda survey: queries.receipts(survey.history, limit))
 
     def criteria(self) -> Criteria | None:
@@ -318,14 +332,20 @@ class Flywheel:
 
     def keys(self) -> Keys:
         """Return the ledger key, where it is looked for, and whose word counts."""
+        from .operations import keys
+
         return keys.list_keys(self._project)
 
     def head(self) -> Commit:
         """Return the newest signed head. Kept elsewhere, it shows a later cut or replacement."""
+        from .operations import queries
+
         return self._project.store.read(lambda survey: queries.newest_head(survey.history))
 
     def show(self, reference: int | str) -> Explanation:
         """Explain an epoch, given by its number, or a receipt, by its ID, term by term."""
+        from .operations import explain
+
         store, now_ms = self._project.store, self._project.host.clock()
         return store.read(lambda survey: explain.explain(survey.history, reference, now_ms))
 
@@ -349,10 +369,15 @@ class Flywheel:
 
     def task_scores(self, reference: int | str) -> list[TaskScores]:
         """List how both policies did on each task of a receipt, given as `show` takes it."""
+        from .operations import explain
+
         return explain.task_scores(self.show(reference))
 
-    def diff(self, before: int | str, after: int | str) -> list[Change]:
+    def diff(self, before: int | str, after: int | str) -> list["Change"]:
         """List how the policies of two epochs or receipts differ."""
+        from .audit.diff import changes
+        from .operations import explain
+
         old = explain.policy_of(self.show(before), before)
         new = explain.policy_of(self.show(after), after)
         return list(changes(old, new))
@@ -364,12 +389,16 @@ class Flywheel:
         last: int | None = None,
         kinds: Iterable[str] = (),
         containing: str | None = None,
-    ) -> Iterator[JournalLine]:
+    ) -> Iterator["JournalLine"]:
         """List the records of transactions `first` to `last`, even of a damaged journal."""
+        from .operations import replay
+
         return replay.journal_lines(self._project, first, last, kinds, containing)
 
     def replay(self, *, epoch: int | None = None, at: datetime | None = None) -> Replay:
         """Rebuild the state when `epoch` began, or at a time (UTC unless it has a zone), or now."""
+        from .operations import replay
+
         return replay.replay(self._project, epoch, at)
 
     def doctor(self) -> Diagnosis:
@@ -396,12 +425,18 @@ class Flywheel:
         self, receipt_id: str, *, reason: str, confirmation: bool = False, actor: str | None = None
     ) -> OrderResult:
         """Keep a receipt from ever being promoted."""
+        from .operations import orders
+        from .operations.orders import Mandate
+
         return orders.revoke(self._project, receipt_id, Mandate.of(reason, actor, confirmation))
 
     def rollback(
         self, to_epoch: int, *, reason: str, confirmation: bool = False, actor: str | None = None
     ) -> OrderResult:
         """Serve an earlier epoch's champion again, as a new epoch."""
+        from .operations import orders
+        from .operations.orders import Mandate
+
         return orders.rollback(self._project, to_epoch, Mandate.of(reason, actor, confirmation))
 
     def reconfigure(
@@ -410,7 +445,7 @@ class Flywheel:
         reason: str,
         confirmation: bool = False,
         actor: str | None = None,
-        criteria: CriteriaSource | None = None,
+        criteria: FilePath | Mapping[str, Json] | None = None,
         gate_version: str | None = None,
         policy_schema_version: str | None = None,
         safety_envelope_ref: str | None = None,
@@ -425,6 +460,9 @@ class Flywheel:
 
         `one_call_trust` and `drift_rollback` change the store's Permissions, and None keeps one.
         """
+        from .operations import orders
+        from .operations.orders import Mandate, checked_settings
+
         return orders.reconfigure(
             self._project,
             checked_settings(gate_version, policy_schema_version, safety_envelope_ref),
@@ -442,6 +480,9 @@ class Flywheel:
         self, *, reason: str, confirmation: bool = False, actor: str | None = None
     ) -> OrderResult:
         """Start the sequential tests from 1 again. Only receipts issued from now on will count."""
+        from .operations import orders
+        from .operations.orders import Mandate
+
         return orders.reset_evidence(self._project, Mandate.of(reason, actor, confirmation))
 
     def trust_key(
@@ -454,6 +495,9 @@ class Flywheel:
         role: Literal["signer", "approver"] = "signer",
     ) -> OrderResult:
         """Accept the receipts that this public key signs or, as an approver, its approvals."""
+        from .operations import keys
+        from .operations.orders import Mandate
+
         trust = keys.trust_approver if role == "approver" else keys.trust_key
         return trust(self._project, key, Mandate.of(reason, actor, confirmation))
 
@@ -461,6 +505,9 @@ class Flywheel:
         self, key: KeySource, *, reason: str, confirmation: bool = False, actor: str | None = None
     ) -> OrderResult:
         """Stop this key's pending receipts and approvals, and list the promotions it backed."""
+        from .operations import keys
+        from .operations.orders import Mandate
+
         return keys.distrust_key(self._project, key, Mandate.of(reason, actor, confirmation))
 
     def rotate_ledger_key(
@@ -476,6 +523,9 @@ class Flywheel:
 
         If the old key was given as text or through a pipe, the new one must exist already.
         """
+        from .operations import keys
+        from .operations.orders import Mandate
+
         mandate = Mandate.of(reason, actor, confirmation)
         return keys.rotate_ledger_key(self._project, new_key, old_key_lost, mandate)
 
@@ -503,6 +553,7 @@ class Flywheel:
         self, url: str, *, reason: str, confirmation: bool = False, actor: str | None = None
     ) -> OrderResult:
         """Upload the history to object storage, and commit there from now on, or move there."""
+        from .operations.orders import Mandate
         from .operations.remotes import add_remote
 
         return add_remote(self._project, url, Mandate.of(reason, actor, confirmation))

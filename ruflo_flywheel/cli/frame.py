@@ -1,7 +1,6 @@
 """What all commands share: their common options, confirmation, and the shape of an answer."""
 
 import functools
-import glob
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -236,6 +235,8 @@ def failures(terms: Iterable[Term]) -> Iterator[str]:
 
 def expanded(names: Iterable[str]) -> Iterator[str]:
     """Expand wildcards in file names on Windows, whose shells leave that to the program."""
+    import glob
+
     for name in names:
         is_pattern = sys.platform == "win32" and ("*" in name or "?" in name)
         yield from (sorted(glob.glob(name)) if is_pattern else None) or [name]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ..common.text import short
 from ..common.times import write_time
-from ..operations.promote import promotion_is_disabled
+from ..operations.project import promotion_is_disabled
 from ..results import Status
 from .frame import Call, Reply, command
 from .output import table

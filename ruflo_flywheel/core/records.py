@@ -68,6 +68,13 @@ class Commit(Strict, frozen=True, kw_only=True, tag_field="record", tag="commit"
 Record = Intent | StepRecord | Commit
 
 
+class Moment(NamedTuple):
+    """When a transaction is decided, and the ID that it will have. Its intent records both."""
+
+    now_ms: int
+    transaction_id: str
+
+
 class Transaction(NamedTuple):
     """An intent, its steps and its commit, and where they lie in the journal."""
 

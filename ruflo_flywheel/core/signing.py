@@ -11,6 +11,7 @@ from .head_members import with_state
 from .records import (
     Commit,
     Intent,
+    Moment,
     StepRecord,
     Transaction,
     encode_line,
@@ -19,7 +20,6 @@ from .records import (
 )
 from .replay import apply, run_steps
 from .requests import Request, RotateLedgerKey, needs_ledger_key
-from .rules.case import Moment
 from .state import State, Version
 from .steps import Step
 

@@ -1,12 +1,10 @@
 """What the store does with a drift check: it keeps the finding, and may roll the champion back."""
 
 import math
-from contextlib import suppress
 
 import msgspec
 
 from ..core.requests import Rollback
-from ..core.state import State
 from ..core.terms import failed
 from ..errors import BadInput
 from ..results import DriftFinding, OrderResult
@@ -16,8 +14,6 @@ from ..storage.survey import check_epoch_head
 from ..storage.writer import Writer
 from .answers import order_done, refusal
 from .project import Project
-
-_MAX_BYTES = 4096
 
 
 def report_drift(
@@ -61,13 +57,3 @@ def _roll_back(project: Project, writer: Writer, finding: DriftFinding, actor: s
         return refusal(OrderResult, decision.failures, state=writer.state.active)
     message = f"{finding.sentence} Rolled back to epoch {finding.previous_epoch}."
     return order_done(writer, message, changed=bool(decision.steps))
-
-
-def current_finding(project: Project, state: State) -> DriftFinding | None:
-    """Return the last finding, if it is about the epoch that is served now."""
-    with suppress(FileNotFoundError, msgspec.DecodeError):  # The next check writes it again.
-        data = project.host.disk.read(project.layout.drift, 0, _MAX_BYTES)
-        finding = msgspec.json.decode(data, type=DriftFinding)
-        if finding.serving_epoch == state.active.serving_epoch:
-            return finding
-    return None

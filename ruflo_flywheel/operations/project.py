@@ -1,11 +1,13 @@
 """One project's store and keys, which every operation works on."""
 
+import os
 from collections import deque
 
 from ..errors import BadInput
 from ..inputs.files import FilePath
 from ..inputs.keys import KeySource
 from ..remote.replica import Replica
+from ..ruflo.launch import ROLLOUT_FLAG
 from ..storage.durable import reporting
 from ..storage.host import Host
 from ..storage.keyring import LEDGER_KEY_VARIABLE, Keyring, SuppliedKey
@@ -54,3 +56,8 @@ class Project:
 
                 fetch_configured(self)
             self.layout.access(self.host.disk)
+
+
+def promotion_is_disabled() -> bool:
+    """Say whether the operator has stopped all promotion with the rollout flag."""
+    return os.environ.get(ROLLOUT_FLAG) == "0"

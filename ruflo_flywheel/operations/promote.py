@@ -1,6 +1,5 @@
 """Promoting a receipt, and rehearsing that."""
 
-import os
 from contextlib import suppress
 
 from msgspec import UNSET
@@ -21,7 +20,7 @@ from ..ruflo.launch import ROLLOUT_FLAG
 from ..storage.writer import Writer
 from .answers import UNCONFIRMED, refusal, try_to_serve
 from .explain import best_copy
-from .project import Project
+from .project import Project, promotion_is_disabled
 from .receipt_ids import is_whole_id, resolve_receipt_id
 
 _DISABLED = failed(
@@ -111,11 +110,6 @@ def _rehearse(
         champion_ref=commit.candidate_id,
         serving_epoch=commit.serving_epoch,
     )
-
-
-def promotion_is_disabled() -> bool:
-    """Say whether the operator has stopped all promotion with the rollout flag."""
-    return os.environ.get(ROLLOUT_FLAG) == "0"
 
 
 def verified_copy(

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..core.rules.case import Moment
+from ..core.records import Moment
 from .bucket import Bucket, open_bucket
 from .disk import Disk, system_disk
 

@@ -15,14 +15,12 @@ Only then does the caller hear the answer.
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from ..core.history import JournalHistory
 from ..core.proof import proof_of
 from ..core.records import FORMAT_VERSION
 from ..core.requests import Request
-from ..core.rules import RULES, version_for
-from ..core.rules.case import Decision
 from ..core.signing import KeyFinder, seal
 from ..core.state import ServedPolicyState, State
 from . import durable, recovery
@@ -35,6 +33,9 @@ from .proof import encode_proof, keeping, read_proof
 from .recovery import Remedy
 from .survey import Survey
 from .witness import write_witness
+
+if TYPE_CHECKING:
+    from ..core.rules.case import Decision
 
 
 class SharedLog(Protocol):
@@ -104,8 +105,10 @@ class Writer:
             self._quarantine(self._journal.path, length)
             self._journal.cut(length)
 
-    def commit(self, request: Request, find_key: KeyFinder) -> Decision:
+    def commit(self, request: Request, find_key: KeyFinder) -> "Decision":
         """Do steps 2 to 5: decide a request, and make the outcome durable."""
+        from ..core.rules import RULES, version_for  # Slow to import, and readers need none.
+
         while True:
             # 2. Decide.
             moment, version = self._host.moment(), version_for(self.state, request)

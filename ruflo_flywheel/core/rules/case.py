@@ -7,17 +7,11 @@ from ...receipts.gates.criteria.receipt import CriteriaPayload, evidence_id_of
 from ...receipts.model import Payload
 from ..approvals import Approval, counted_approvals
 from ..history import JournalHistory, UnreadableReceipt, criteria_payload_of, payload_of
+from ..records import Moment as Moment
 from ..requests import Allowances, Attempt, ImportedReceipt, Request
 from ..state import ReceiptEntry, State
 from ..steps import Step
 from ..terms import Term, failed, junk_receipt, not_registered
-
-
-class Moment(NamedTuple):
-    """When a transaction is decided, and the ID that it will have. Its intent records both."""
-
-    now_ms: int
-    transaction_id: str
 
 
 class Decision(NamedTuple):

@@ -6,7 +6,7 @@ from ....common.times import read_time, write_time
 from ....receipts.gates.criteria import verdict, wording
 from ....receipts.gates.criteria.envelope import envelope_violation
 from ....receipts.gates.criteria.receipt import CriteriaPayload
-from ....receipts.gates.criteria.report import CriteriaReport, report_on
+from ....receipts.gates.criteria.report import CriteriaReport
 from ... import budgets
 from ...state import State
 from ...terms import Term, failed, judged
@@ -44,6 +44,8 @@ def evidence_suffices(case: CriteriaCase) -> bool:
 
 def report_for(state: State, receipt: CriteriaPayload, test_index: int) -> CriteriaReport:
     """Describe a receipt's findings, with advice for the test that its baseline faces next."""
+    from ....receipts.gates.criteria.findings import report_on
+
     spent = budgets.tests_spent(state, budgets.budget_of(state, receipt.baseline_policy_id))
     return report_on(receipt, test_index, spent + 1)
 

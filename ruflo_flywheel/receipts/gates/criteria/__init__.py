@@ -7,7 +7,9 @@
     comparison.py      which test judges one metric on one set of tasks
     verdict.py         from scores to p-values, and from p-values to a decision
     receipt.py         the receipt's fields
-    report.py          the same findings for a person; intervals.py and wording.py serve it
+    report.py          the same findings for a person, which findings.py works out
+    intervals.py       how large a gain may be, and how many tasks would show it
+    wording.py         a report as sentences
 
-All but the last three are part of rules 2: a change to what they compute needs a new gate version.
+All but the last four are part of rules 2: a change to what they compute needs a new gate version.
 """
