@@ -90,12 +90,12 @@ test-wine: $(VENV)/.test .cache/windows/packages
 .cache/windows/python:
 	micromamba create -q -y -p $(abspath $@) --platform win-64 -c conda-forge python=3.11
 
-# Newer wheels of cryptography need a system library that Wine 8 lacks. pip reads the markers of
+# Newer wheels of cryptography and numpy call what Wine 8 lacks. pip reads the markers of
 # dependencies for this system, so click's colorama is asked for by name.
 .cache/windows/packages: pyproject.toml | .cache/windows/python $(VENV)/.product
 	rm -rf $@
 	$(BIN)/pip install -q --disable-pip-version-check --target $@ --only-binary :all: --no-compile \
-		--platform win_amd64 --python-version 3.11 "cryptography==42.*" colorama \
+		--platform win_amd64 --python-version 3.11 "cryptography==42.*" "numpy==1.26.*" colorama \
 		$$(sed -n '/^dependencies/,/^]/s/.*"\(.*\)".*/\1/p' pyproject.toml)
 
 $(VENV)/.product: pyproject.toml

@@ -57,8 +57,20 @@ class Windows:
         return json.loads(self.run(line, *more, "--json"))
 
     def served(self):
-        program = "import ruflo_flywheel as f; print(f.read_served_policy('.').params == %r)"
-        return [p for p in (POLICY, CANDIDATE) if self.python("-c", program % p) == "True\n"]
+        read = "print(json.dumps(ruflo_flywheel.read_served_policy('.').params))"
+        return json.loads(self.python("-c", f"import json, ruflo_flywheel; {read}"))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def booted(tmp_path_factory):
+    """Keep our own Wine running between commands, or each one would boot it again."""
+    environment = Windows(tmp_path_factory.mktemp("wine") / "project").environment
+    quiet = {"env": environment, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    (WINDOWS / "prefix").mkdir(exist_ok=True)
+    subprocess.run(["wineserver", "--persistent"], check=True, **quiet)
+    subprocess.run(["wine", "wineboot"], check=True, **quiet)
+    yield
+    subprocess.run(["wineserver", "--kill"], check=True, **quiet)
 
 
 @pytest.fixture
@@ -74,15 +86,15 @@ def test_the_main_job_under_criteria(windows, cli):
     evaluate = "evaluate --candidate candidate.json --private-key signer.pem --tasks tasks.jsonl"
     receipt_id = windows.json(evaluate, "--scorer", "python scorer.py")["receiptId"]
     assert "confirmation_required" in windows.run(f"promote {receipt_id}", code=1)
-    assert windows.served() == [POLICY]
+    assert windows.served() == POLICY
     assert receipt_id[7:19] in windows.run(f"show {receipt_id}")
 
     assert "epoch 1" in windows.run(f"promote {receipt_id} --confirm")
-    assert windows.served() == [CANDIDATE]
+    assert windows.served() == CANDIDATE
     windows.run("rollback --to-epoch 0 --reason slow --confirm")
-    assert windows.served() == [POLICY]
+    assert windows.served() == POLICY
     assert windows.run("audit --html audit.html").startswith("Valid.")
-    assert cli("audit", "--root", windows.folder).code == 0
+    assert cli("audit", "--project-root", windows.folder).code == 0
 
 
 def test_ruflos_rule_with_a_wildcard_and_a_race(windows):
@@ -96,5 +108,5 @@ def test_ruflos_rule_with_a_wildcard_and_a_race(windows):
     racers = [windows.start(*promote) for _ in range(4)]
     answers = [json.loads(racer.communicate(timeout=600)[0]) for racer in racers]
     assert sorted(answer["idempotent"] for answer in answers) == [False, True, True, True]
-    assert windows.served() == [CANDIDATE]
+    assert windows.served() == CANDIDATE
     assert windows.run("audit").startswith("Valid.")

@@ -12,7 +12,7 @@ from mutmut.utils.file_utils import walk_mutatable_files
 
 ROOT = Path.cwd()
 REACH = (get_mutants_dir() / "reach.json").resolve()
-SLOWEST_S = 3
+SLOWEST_S = 1
 
 _sources = [str(path.resolve()) for path in walk_mutatable_files()]
 _known = json.loads(REACH.read_text()) if REACH.exists() else {}
@@ -22,14 +22,23 @@ _coverage.set_option("run:disable_warnings", ["no-data-collected"])
 
 
 def pytest_collection_modifyitems(items):
-    """Leave out the tests that need a server or Node, and those whose record is still good."""
+    """Keep the tests that can be quick, and that have no record or an outdated one."""
     newest_source = max(map(os.path.getmtime, _sources))
-    items[:] = [
-        item
-        for item in items
-        if not {"minio", "stack"} & set(item.fixturenames)
-        and _known.get(item.nodeid, {}).get("at", 0) < max(newest_source, item.path.stat().st_mtime)
-    ]
+
+    def is_due(item):
+        record = _known.get(item.nodeid, {"at": 0, "seconds": 0})
+        is_outdated = record["at"] < max(newest_source, item.path.stat().st_mtime)
+        return is_outdated and record["seconds"] <= SLOWEST_S
+
+    items[:] = [item for item in items if is_due(item) and not _shares_a_fixture(item)]
+
+
+def _shares_a_fixture(item):
+    """A server or a large store that tests share would have to be made for every mutant."""
+    fixtures = item._fixtureinfo.name2fixturedefs
+    return any(
+        fixtures[name][-1].scope != "function" for name in {*fixtures} - {"tmp_path_factory"}
+    )
 
 
 def pytest_runtest_logreport(report):
