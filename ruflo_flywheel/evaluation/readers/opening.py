@@ -108,7 +108,7 @@ def as_shape(value: object, shape: type[T], place: str, what: str) -> T:
 
 def missing_extra(source: str, what: str, extra: str) -> BadInput:
     """Make the error for a format whose library is not installed."""
-    reason = f"{source} is {what}. To read it, run: pip install 'ruflo-flywheel[{extra}]'"
+    reason = f"{source} is {what}. In our source folder, run: pip install '.[{extra}]'"
     return BadInput("missing_extra", reason)
 
 
