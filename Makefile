@@ -5,7 +5,7 @@ RUFLO = .cache/ruflo/node_modules/ruflo
 NPM_INSTALL = npm install --ignore-scripts --omit=optional --no-audit --no-fund --loglevel=error
 
 .PHONY: minio races demo test test-oldest lint faults bench ruflo release-1.0 other-versions test-versions
-.PHONY: mutate test-wine bench-hook
+.PHONY: bench-criteria mutate test-wine bench-hook
 
 demo: $(VENV)/.product
 	@PATH="$(abspath $(BIN)):$$PATH" sh examples/demo.sh
@@ -35,8 +35,13 @@ mutate: $(VENV)/.test $(VENV)/.mutate
 bench-hook: $(VENV)/.product ruflo .cache/node-26.10.0
 	$(BIN)/python -m benchmarks.hook $(ARGS)
 
-bench: $(VENV)/.bench ruflo .cache/mlflow/.installed
+bench: $(VENV)/.bench ruflo .cache/mlflow/.installed $(if $(ARGS),,bench-criteria)
 	$(BIN)/python -m benchmarks --plot .cache/promotion.svg $(ARGS)
+
+# How often criteria promote rightly and wrongly. It is part of a `make bench` with no ARGS.
+bench-criteria: $(VENV)/.bench
+	@mkdir -p .cache
+	$(BIN)/python -m benchmarks.criteria --plot .cache/power.svg $(ARGS)
 
 # A peer in the benchmark. Its many dependencies stay out of our own venv.
 .cache/mlflow/.installed:
