@@ -27,6 +27,8 @@ def report_drift(
     def record(writer: Writer) -> OrderResult:
         state = writer.state
         current, entry = state.active.serving_epoch, state.epochs.get(epoch)
+        if drifted and _was_rolled_back(writer, epoch):  # A repeat, after an answer was lost.
+            return order_done(writer, f"Epoch {epoch} is rolled back already.", changed=False)
         if epoch != current or entry is None or entry.previous_epoch < 0:
             reason = f"Epoch {epoch} is not served now, or follows no other. Nothing was kept."
             term = failed("servingEpoch", "epoch_not_current", reason, str(current), str(epoch))
@@ -47,6 +49,15 @@ def report_drift(
         return _roll_back(project, writer, finding, actor)
 
     return project.store.write(record)
+
+
+def _was_rolled_back(writer: Writer, epoch: int) -> bool:
+    """Say whether the epoch that is served now is a rollback, and came straight after `epoch`."""
+    following = writer.history.epoch(epoch + 1)
+    is_current = writer.state.active.serving_epoch == epoch + 1
+    return bool(
+        is_current and following and isinstance(following.transaction.intent.request, Rollback)
+    )
 
 
 def _roll_back(project: Project, writer: Writer, finding: DriftFinding, actor: str) -> OrderResult:

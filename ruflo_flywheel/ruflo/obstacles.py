@@ -31,6 +31,11 @@ class Obstacle(NamedTuple):
     notice: str
     keeps_off: str
 
+    @property
+    def is_folder(self) -> bool:
+        """Say whether the obstacle is a folder where ruflo wants a file, or the reverse."""
+        return self.notice != self.path
+
     def stands(self, disk: Disk, root: Path) -> bool:
         """Say whether the obstacle is in place."""
         try:
@@ -43,7 +48,8 @@ class Obstacle(NamedTuple):
     def place(self, host: Host, layout: Layout) -> None:
         """Put the obstacle in place. What ruflo had there moves into the store's folder."""
         disk, blocked = host.disk, layout.root / self.path
-        if disk.info(blocked):
+        # One of our kind without its notice is the work of an adoption that was cut short.
+        if disk.info(blocked) and _is_folder(disk, blocked) != self.is_folder:
             kept = adoption_folder(layout) / blocked.name
             if disk.info(kept):
                 kept = kept.with_name(f"{kept.name}.{host.new_id(host.clock())}")
@@ -53,7 +59,7 @@ class Obstacle(NamedTuple):
 
     def remove(self, disk: Disk, root: Path) -> None:
         """Take the obstacle away."""
-        remove = disk.unlink if self.notice == self.path else disk.remove_folder
+        remove = disk.remove_folder if self.is_folder else disk.unlink
         remove(root / self.path)
         sync_name(disk, root / self.path)
 
@@ -85,3 +91,11 @@ def move(disk: Disk, source: Path, target: Path) -> None:
     disk.rename(source, target)
     sync_name(disk, target)
     sync_name(disk, source)
+
+
+def _is_folder(disk: Disk, path: Path) -> bool:
+    try:
+        disk.names(path)
+    except NotADirectoryError:
+        return False
+    return True
