@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from types import TracebackType
 from typing import Self
 
-from ..errors import BadInput, FlywheelError, StoreDamaged
+from ..errors import BadInput, FlywheelError, StorageFailed, StoreBusy, StoreDamaged
 from ..inputs.files import FilePath
 from ..inputs.keys import KeySource
 from ..limits import POLL_INTERVAL_S
@@ -38,7 +38,7 @@ class Follower:
         self._thread: threading.Thread | None = None
         self._problem: FlywheelError | None = None
         self._checked_at: int | None = None
-        self._note(subscription.poll())
+        self._note(self._ask())
         try:
             self._policy = read_served()
         except (BadInput, StoreDamaged) as error:
@@ -63,11 +63,12 @@ class Follower:
         """Ask the remote now, and say whether the epoch changed. A failure goes into `problem`."""
         with self._polling:
             before = self._policy
+            problem = None
             try:
-                problem = self._subscription.poll()
+                problem = self._ask()
                 served = self._read_served()
             except FlywheelError as error:
-                problem, served = error, before
+                problem, served = problem or error, before
             self._note(problem)
             if served.serving_epoch <= before.serving_epoch:
                 return False
@@ -100,6 +101,12 @@ class Follower:
 
         self._thread = threading.Thread(target=keep_polling, name="flywheel-follower", daemon=True)
         self._thread.start()
+
+    def _ask(self) -> FlywheelError | None:
+        try:
+            return self._subscription.poll()
+        except (StorageFailed, StoreBusy) as error:  # A full disk must not stop an application.
+            return error
 
     def _note(self, problem: FlywheelError | None) -> None:
         self._problem = problem

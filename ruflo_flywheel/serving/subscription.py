@@ -20,6 +20,7 @@ from ..storage.pointer import encode_pointer, pointer_for, publish, read_pointer
 from ..storage.proof import encode_proof, keeping, read_proof
 
 _MOST_REFUSED = 8  # In one poll. A server that answers every name must not hold a follower.
+_POLLS_FOR_EACH_HINT = 30  # The hint holds the whole policy, and only a gap makes it needed.
 _LOCK_TIMEOUT_S = 30.0
 
 
@@ -35,6 +36,7 @@ class Subscription:
         self._kept_file = layout.followed / "publication"
         self._kept: Publication | None = None
         self._is_durable = False
+        self._quiet_polls = 0  # Since the start, or the last problem.
 
     def poll(self) -> FlywheelError | None:
         """Serve the newest publication that holds, and return what was wrong, if anything was."""
@@ -52,12 +54,15 @@ class Subscription:
                 problem = error
             if newest and (newest is not kept or not self._is_served(newest)):
                 self._take(newest)
-        return problem or self._concern(newest)
+        problem = problem or self._concern(newest)
+        self._quiet_polls = 0 if problem else self._quiet_polls + 1
+        return problem
 
     def _search(self, newest: Publication | None) -> Iterator[Publication | StoreDamaged]:
         """Yield each later publication, and each refusal: first the hint, then the next numbers."""
-        publications = self._objects.publications
-        hint = self._objects.bucket.get(LATEST, MAX_PUBLICATION_BYTES)
+        publications, hint = self._objects.publications, None
+        if newest is None or self._quiet_polls % _POLLS_FOR_EACH_HINT == 0:
+            hint = self._objects.bucket.get(LATEST, MAX_PUBLICATION_BYTES)
         if hint is not None and (
             found := self._judge(hint, newest, f"{self._objects.url}/{LATEST}")
         ):

@@ -1,0 +1,204 @@
+"""Followers. The fault suite's `remote/followers` gives them every kind of wrong object."""
+
+import json
+import queue
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from faultsuite.fixtures import key, policy
+from faultsuite.fleet import PIN, Fleet
+from faultsuite.simbucket import URL, failure
+from faultsuite.world import ORDER, POINTER, PROOF
+from ruflo_flywheel import BadInput, StorageFailed, StoreDamaged, follow, read_served_policy
+
+from .minio import serving
+from .support import calls_during, failing, refused, served
+
+LATEST = f"{URL}/published/latest"
+
+
+@pytest.fixture
+def fleet():
+    return Fleet()
+
+
+@pytest.fixture
+def store(fleet):
+    machine = fleet.founder()
+    machine.advance(1)
+    for name in ("new", "thief"):
+        machine.put(f"/{name}.pem", key(name).to_pem())
+    return machine
+
+
+@pytest.fixture
+def web(fleet, store, monkeypatch):
+    """The URL of a web server that gives the bucket's publications, and lists nothing."""
+
+    def answer(method, path, *_):
+        data = fleet.objects.get(f"{URL}{path}") if path.startswith("/published/") else None
+        return (403, {}, b"") if data is None else (200, {}, data)
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with serving(answer) as port:
+        yield f"http://127.0.0.1:{port}"
+
+
+def offline(request):
+    raise failure(request)
+
+
+def test_a_follower_writes_the_stores_own_pointer_and_proof(fleet, store):
+    server, changes = fleet.machine(), []
+    follower = server.follow(on_change=changes.append)
+    store.advance(2, candidate={"z": 1.0, "seed": 2**63 - 1, "text": "é😀"})
+    assert follower.poll() and not follower.poll() and changes == [follower.policy]
+    assert (server.get(POINTER), server.get(PROOF)) == (store.get(POINTER), store.get(PROOF))
+    assert read_served_policy(server.root, ledger_public_key=PIN, host=server.host) == changes[0]
+
+
+def test_reading_costs_nothing_and_an_idle_poll_one_or_two_requests_and_no_write(fleet, store):
+    server = fleet.machine()
+    follower = server.follow()
+    assert calls_during(server, lambda: follower.policy) == []
+    assert [len(server.requests_during(follower.poll)) for _ in range(30)] == [1] * 29 + [2]
+    assert not [call for call, _ in calls_during(server, follower.poll) if call.changes]
+
+
+def test_it_keeps_serving_and_can_start_while_the_remote_is_down(fleet, store):
+    server, new = fleet.machine(), fleet.machine()
+    follower, then = server.follow(), server.now_ms
+    server.network = new.network = offline
+    server.now_ms += 1
+    assert not follower.poll() and follower.problem.code == "remote_failed"
+    assert (follower.policy.params, follower.checked_at) == (policy(1), then)
+    server.put(POINTER, b"damaged")
+    assert server.follow().policy.params == policy(1) == served(server)[1]
+    assert refused(StorageFailed, new.follow).code == "remote_failed"
+
+
+def test_it_starts_on_a_full_disk_with_what_it_served_before(fleet, store):
+    server = fleet.machine()
+    server.follow()
+    store.advance(2)
+    failing(server, "create publication.tmp")
+    follower = server.follow()
+    assert (follower.policy.serving_epoch, follower.problem.code) == (1, "io_failed")
+
+
+def test_the_hint_takes_a_follower_over_a_deleted_publication(fleet, store):
+    follower = fleet.machine().follow()
+    store.advance(2)
+    del fleet.objects[f"{URL}/published/{3:012}"]
+    assert any(follower.poll() for _ in range(30))
+
+
+def test_a_slow_publisher_takes_no_follower_back_and_holds_none_up(fleet, store):
+    other, follower, receipt_id = fleet.machine().clone(), fleet.machine().follow(), store.submit(2)
+
+    def let_a_later_epoch_overtake(request):
+        if request.method == "overwrite":
+            other.advance(3)
+            assert follower.poll()
+        return request.run()
+
+    store.network = let_a_later_epoch_overtake
+    assert store.promote(receipt_id).materialized
+    assert json.loads(fleet.objects[LATEST])["params"] == policy(2)
+    assert not follower.poll() and follower.problem is None
+    assert follower.policy.params == fleet.machine().follow().policy.params == policy(3)
+
+
+def test_a_follower_passes_a_number_that_garbage_has_taken(fleet, store):
+    follower = fleet.machine().follow()
+    fleet.objects[f"{URL}/published/{3:012}"] = b"garbage"
+    assert "holds something else" in store.promote(store.submit(2)).reason
+    store.advance(3)
+    del fleet.objects[LATEST]
+    assert follower.poll() and follower.policy.params == policy(3)
+    assert not follower.poll() and follower.problem is None
+
+
+@pytest.mark.parametrize("rotates", [False, True], ids=["signing", "handing on"])
+def test_a_follower_refuses_a_key_that_it_has_seen_retired(fleet, store, rotates):
+    stolen, server = Fleet(fleet.objects, first_stream=50), fleet.machine()
+    store.flywheel.rotate_ledger_key(new_key="/new.pem", **ORDER)
+    server.follow()
+    thief = stolen.machine().clone()
+    if rotates:
+        thief.flywheel.rotate_ledger_key(new_key="/thief.pem", **ORDER)
+    for number in (8, 9):
+        thief.advance(number)
+    fleet.objects.update({k: v for k, v in stolen.objects.items() if k not in fleet.objects})
+    follower = server.follow()  # A new process, which remembers.
+    assert follower.policy.params == policy(1) and "retired" in follower.problem.reason
+
+
+def test_a_lost_key_needs_a_new_pin(fleet, store):
+    server = fleet.machine()
+    follower = server.follow()
+    store.flywheel.rotate_ledger_key(new_key="/new.pem", old_key_lost=True, **ORDER)
+    store.advance(2)
+    assert not follower.poll() and follower.problem.code == "publication_refused"
+    assert server.follow(ledger_public_key=[PIN, key("new").key_id]).policy.serving_epoch == 2
+
+
+def test_a_follower_that_has_lost_its_memory_still_does_not_go_back(fleet, store):
+    old, server = dict(fleet.objects), fleet.machine()
+    store.advance(2)
+    server.follow()
+    server.disk.remove_folder(server.layout.followed)
+    assert Fleet(old).machine(server.simulated).follow().policy.serving_epoch == 2
+
+
+def test_what_cannot_be_followed_is_refused(fleet, store):
+    server = fleet.machine()
+    assert refused(BadInput, store.follow).code == "store_exists"
+    assert refused(BadInput, server.follow, "s3://bucket/empty").code == "nothing_served"
+    assert "--ledger-public-key" in refused(BadInput, server.follow, ledger_public_key=None).reason
+    assert refused(BadInput, server.follow, interval_s=0).code == "invalid_argument"
+    for options in ({"ledger_public_key": key("signer").key_id}, {"lineage_id": "another"}):
+        assert refused(StoreDamaged, server.follow, **options).code == "publication_refused"
+    assert server.get(POINTER) is None
+
+
+def test_a_thread_polls_a_web_server_and_outlives_a_callback_that_fails(store, web, tmp_path):
+    epochs = queue.Queue()
+
+    def note(served):
+        epochs.put(served.serving_epoch)
+        raise RuntimeError("the application's own")
+
+    with follow(web, tmp_path, ledger_public_key=PIN, interval_s=0.01, on_change=note) as follower:
+        for epoch in (2, 3):
+            store.advance(epoch)
+            assert epochs.get(timeout=60) == epoch
+    assert follower.policy.params == policy(3)
+
+
+def test_followers_can_share_a_folder(store, web, tmp_path):
+    def start(_):
+        return follow(web, tmp_path / "shared", ledger_public_key=PIN, interval_s=None)
+
+    with ThreadPoolExecutor(4) as pool:
+        followers = list(pool.map(start, range(4)))
+        store.advance(2)
+        assert all(pool.map(lambda follower: follower.poll(), followers))
+    assert [(f.policy.serving_epoch, f.problem) for f in followers] == [(2, None)] * 4
+
+
+def test_a_command_runs_until_it_has_succeeded_once_for_an_epoch(store, web, cli, tmp_path):
+    script = "import sys; open('ran', 'a').write(sys.stdin.read()); open('ready')"
+    words = "follow", web, "--ledger-public-key", PIN, "--once"
+    words += "--exec", f'{sys.executable} -c "{script}"'
+    failed = cli(*words)
+    assert failed.code == 4 and "exec_failed" in failed.err
+    assert read_served_policy(tmp_path).serving_epoch == 1
+    (tmp_path / "ready").touch()
+    assert [cli(*words).code, cli(*words).code] == [0, 0]
+    store.advance(2)
+    assert cli(*words).out.startswith("Serving epoch 2,")
+    facts = map(json.loads, (tmp_path / "ran").read_text().splitlines())
+    assert [fact["params"] for fact in facts] == [policy(1), policy(1), policy(2)]
