@@ -55,6 +55,7 @@ class Fleet:
 
     def __init__(self, objects: dict[str, bytes] | None = None, first_stream: int = 0) -> None:
         self.objects = dict(objects or {})
+        self.config: bytes | None = None  # The `flywheel.toml` that is in git.
         self._streams = itertools.count(first_stream)
 
     def machine(self, disk: SimDisk | None = None) -> Machine:
@@ -66,6 +67,7 @@ class Fleet:
         """Start a machine that makes the store, with its remote."""
         machine = self.machine()
         machine.create(**{"remote": URL} | options)
+        self.config = machine.get(CONFIG)
         return machine
 
     def checkout(self, config: bytes | None) -> Machine:

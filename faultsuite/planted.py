@@ -21,6 +21,7 @@ from ruflo_flywheel.storage.writer import Writer
 from .approval_bugs import APPROVAL_CHANGES
 from .checker import scenario
 from .criteria_bugs import CHANGES
+from .remote_bugs import REMOTE_CHANGES
 from .simdisk import SimDisk
 from .terms import TERMS
 from .watched import Call
@@ -239,7 +240,7 @@ def bugs() -> dict[str, Bug]:
         **{
             label: Bug(_around(owner, name, change), hunt_in, expects)
             for label, (owner, name, change, hunt_in, expects) in (
-                CHANGES | APPROVAL_CHANGES
+                CHANGES | APPROVAL_CHANGES | REMOTE_CHANGES
             ).items()
         },
     }

@@ -16,6 +16,8 @@ from . import (
     kills,
     power,
     races,
+    remote_faults,
+    remote_followers,
     soak,
     terms,
     traced,
@@ -35,6 +37,7 @@ FAMILIES = {
     "terms": terms.JOBS,
     "soak": soak.JOBS,
     "criteria": criteria_terms.JOBS | criteria_runs.JOBS | approvals.JOBS,
+    "remote": remote_faults.JOBS | remote_followers.JOBS,
 }
 
 

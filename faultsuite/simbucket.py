@@ -16,6 +16,10 @@ class Request(NamedTuple):
     key: str
     run: Callable[[], Any]
 
+    @property
+    def changes(self) -> bool:
+        return self.method in ("create", "overwrite")
+
     def __str__(self) -> str:
         return f"{self.method} {self.key.removeprefix(URL + '/')}"
 

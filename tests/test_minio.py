@@ -5,17 +5,19 @@ import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
+from itertools import count, product
 from pathlib import Path
 
 import pytest
 
 from faultsuite.fixtures import key
 from faultsuite.world import ORDER
-from ruflo_flywheel import BadInput, Flywheel, StorageFailed, read_served_policy
+from ruflo_flywheel import BadInput, Flywheel, StorageFailed, follow, read_served_policy
 from ruflo_flywheel.storage.bucket import open_bucket
 
 from .minio import PASSWORD, forward, serving
-from .support import COMMAND, WHY, execute, refused
+from .support import COMMAND, ROOT, WHY, execute, refused
+from .test_docs import blocks
 
 PIN = key("ledger").key_id
 
@@ -107,6 +109,43 @@ def test_a_commit_whose_answer_is_lost_happens_once(url, project, relay, answer,
         assert project.promote(receipt_id).code == "promoted"
     fresh = Flywheel.clone(url, project.base / "fresh", ledger_public_keys=[PIN])
     assert struck and fresh.status().commit_count == 1
+
+
+def test_a_writer_that_is_killed_at_any_put_leaves_one_champion(url, project, relay):
+    for epoch, (number, is_carried_out) in enumerate(product(range(3), (False, True)), 1):
+        receipt_id, writers, puts = project.submit(epoch), [], count()
+
+        def kill_at_a_put(method, _, pass_on, case=(number, is_carried_out, writers, puts)):
+            number, is_carried_out, writers, puts = case
+            if method != "PUT" or next(puts) != number:
+                return pass_on()
+            if is_carried_out:
+                pass_on()
+            writers[0].kill()
+            return None
+
+        with relay(kill_at_a_put):
+            writers.append(subprocess.Popen([*COMMAND, "promote", receipt_id, "--confirm"]))
+            assert writers[0].wait() != 0
+        result = project.promote(receipt_id)
+        assert result.idempotent == (is_carried_out or number > 0) and result.serving_epoch == epoch
+        server = follow(url, project.base / "server", ledger_public_key=PIN, interval_s=None)
+        assert (server.policy.champion_ref, server.problem) == (result.champion_ref, None)
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
+def test_the_manuals_commands_and_code_run(minio, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(ROOT / "examples", tmp_path / "ranker"))
+    shutil.copy(ROOT / "ruflo_flywheel" / "serving" / "served-policy.mjs", ".")
+    url = minio.new_url()
+    for language, *words in (
+        ("sh", "sh", "-ec"),
+        ("py", sys.executable, "-c"),
+        ("js", "node", "--input-type=module", "-e"),
+    ):
+        code = "".join(blocks("docs/teams.md", language)).replace("s3://bucket/ranker", url)
+        ran = execute(*words, code)
+        assert code and (ran.code, ran.err) == (0, "")
 
 
 def test_with_no_network_reading_goes_on_and_writing_exits_4(url, project, relay):

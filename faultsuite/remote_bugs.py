@@ -1,0 +1,92 @@
+"""Bugs to plant in the remote and its followers, in the shape that `planted` takes."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from ruflo_flywheel import StorageFailed
+from ruflo_flywheel.remote.link import Link
+from ruflo_flywheel.remote.objects import Numbered
+from ruflo_flywheel.serving.subscription import Subscription
+
+from .simbucket import SimBucket
+
+_NOT_IN_THE_LOG = "what was acknowledged or served is not in the log"
+_UNTRUE = "the pointer is not one that the store wrote"
+
+
+def _plain_put(real: Callable[..., bool], bucket: SimBucket, name: str, data: bytes) -> bool:
+    if not name.startswith("log/"):  # Or the probe would stop the set-up, before any race.
+        return real(bucket, name, data)
+    bucket.overwrite(name, data)
+    return True
+
+
+def _answer_before_the_put(real: object, link: Link, writer: Any, data: bytes, _: Any) -> bool:
+    """Count the local append as the commit, and leave the put until the epoch is published."""
+    state, publish = writer.state, link.publish
+
+    def put_and_publish(*arguments: Any, **options: Any) -> None:
+        with suppress(StorageFailed):
+            link._log(state).create(state.transaction_count + 1, data)
+            publish(*arguments, **options)
+
+    vars(link)["publish"] = put_and_publish
+    return True
+
+
+def _take_a_refusal_for_a_win(
+    real: Callable[..., bytes], folder: Numbered, number: int, data: bytes
+) -> bytes:
+    real(folder, number, data)
+    return data
+
+
+def _forget_what_is_served(real: Callable[..., Any], self: Subscription, *given: Any) -> Any:
+    data, _, place = given
+    vars(self)["_goes_back"] = lambda *_: False
+    return real(self, data, None, place)
+
+
+def _take_the_hint_alone(real: Callable[..., Any], self: Subscription, kept: Any) -> Any:
+    return list(real(self, kept))[:1]
+
+
+REMOTE_CHANGES: dict[str, tuple[object, str, Callable[..., Any], list[str], str]] = {
+    "a plain put": (SimBucket, "create", _plain_put, ["remote/promote"], _NOT_IN_THE_LOG),
+    "answering before the put": (
+        Link,
+        "commit",
+        _answer_before_the_put,
+        ["remote/promote"],
+        _NOT_IN_THE_LOG,
+    ),
+    "a refused put taken for a commit": (
+        Numbered,
+        "create",
+        _take_a_refusal_for_a_win,
+        ["remote/promote"],
+        _NOT_IN_THE_LOG,
+    ),
+    "a follower that goes back": (
+        Subscription,
+        "_judge",
+        _forget_what_is_served,
+        ["remote/followers"],
+        "the follower went back",
+    ),
+    "a follower that takes any store": (
+        Subscription,
+        "_why_foreign",
+        lambda *_: None,
+        ["remote/followers"],
+        _UNTRUE,
+    ),
+    "a follower that believes the hint alone": (
+        Subscription,
+        "_search",
+        _take_the_hint_alone,
+        ["remote/followers"],
+        "held the follower up",
+    ),
+}
