@@ -4,7 +4,7 @@ BIN = $(VENV)/bin
 RUFLO = .cache/ruflo/node_modules/ruflo
 NPM_INSTALL = npm install --ignore-scripts --omit=optional --no-audit --no-fund --loglevel=error
 
-.PHONY: minio races demo test test-oldest lint faults bench ruflo release-1.0 other-versions test-versions
+.PHONY: bench-remote minio races demo test test-oldest lint faults bench ruflo release-1.0 other-versions test-versions
 .PHONY: bench-criteria mutate test-wine bench-hook
 
 demo: $(VENV)/.product
@@ -48,6 +48,9 @@ bench-criteria: $(VENV)/.bench
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install -q --disable-pip-version-check mlflow==3.18.2
 	@touch $@
+
+bench-remote: $(VENV)/.bench
+	$(BIN)/python -m benchmarks.remote $(ARGS)
 
 # Without micromamba, the tests that need a real object store skip.
 minio: $(if $(shell command -v micromamba),.cache/minio-2025.01.20)
