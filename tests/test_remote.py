@@ -1,7 +1,10 @@
 """A store with a remote, over object storage in memory: its promises, and each of its dangers."""
 
+from pathlib import Path
+
 import pytest
 
+from faultsuite.criteria_fixtures import criteria, evaluation, submit
 from faultsuite.fixtures import key, policy
 from faultsuite.fleet import CONFIG, PIN, Fleet
 from faultsuite.simbucket import URL, failure
@@ -13,8 +16,9 @@ from ruflo_flywheel.core.rules import NEWEST_RULES
 from ruflo_flywheel.core.signing import seal
 from ruflo_flywheel.remote.objects import PACK_TRANSACTIONS
 from ruflo_flywheel.remote.urls import checked_url
+from ruflo_flywheel.storage.durable import ensure_folder
 
-from .support import execute, refused, served
+from .support import DATA, execute, refused, served
 
 OTHER_URL = "s3://other/project"
 PINS = "RUFLO_FLYWHEEL_LEDGER_PUBLIC_KEY"
@@ -415,6 +419,53 @@ def test_a_mistake_in_the_file_is_named(fleet, first, old, new, named):
 def test_a_bad_url_is_refused_and_not_echoed(url):
     error = refused(BadInput, checked_url, url, may_be_web=True)
     assert error.code == "invalid_remote" and "SECRET" not in error.reason
+
+
+def test_doctor_finds_each_fault_of_a_remote_and_its_remedy_works(fleet, first):
+    def remedy():
+        [check] = [check for check in first.open().doctor().checks if check.name == "remote"]
+        return check.remedy
+
+    assert remedy() is None
+    first.network = offline
+    assert "failed" in remedy()
+    first.network = None
+    del fleet.objects[f"{URL}/published/{2:012}"]
+    assert "recover" in remedy() and first.flywheel.recover_promotion_state() and remedy() is None
+    first.put(CONFIG, None)
+    assert "remote add" in remedy() and first.flywheel.add_remote(URL, **ORDER) and remedy() is None
+    fleet.machine().clone().flywheel.rollback(0, **ORDER)
+    del fleet.objects[log(5)]
+    assert "repair" in remedy()
+
+
+def test_an_import_begins_no_second_history_in_a_checkout(fleet, first):
+    first.flywheel.export_ruflo("/exported")
+    first.put("/exported/flywheel.toml", first.get(CONFIG))
+    error = refused(BadInput, Flywheel.import_ruflo, "/exported", **first.options)
+    assert error.code == "store_exists"
+
+
+def test_criteria_and_their_count_of_tests_are_shared(fleet):
+    first = fleet.founder(criteria=criteria())
+    second = fleet.machine().clone()
+    submit(first, evaluation(1, wins=3))
+    assert first.promote(submit(second, evaluation(2, wins=20))).materialized
+    assert second.flywheel.status().evidence == first.flywheel.status().evidence
+    assert fleet.machine().follow().policy.params == policy(2)
+    assert second.open().audit().findings == ()
+
+
+def test_a_store_of_release_1_0_can_be_given_a_remote(fleet):
+    machine = fleet.machine()
+    for path in filter(Path.is_file, (DATA / "golden" / "1").rglob("*")):
+        name = Path("/project", path.relative_to(DATA / "golden" / "1"))
+        ensure_folder(machine.disk, name.parent)
+        machine.put(str(name), path.read_bytes())
+    machine.put("/ledger.pem", key("second ledger").to_pem())
+    assert machine.flywheel.add_remote(URL, **ORDER).materialized
+    assert fleet.machine().clone().get(JOURNAL) == machine.get(JOURNAL)
+    assert fleet.machine().follow().policy.params == served(machine)[1]
 
 
 def test_a_local_store_loads_nothing_of_the_remote(project):

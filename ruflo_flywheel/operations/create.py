@@ -17,10 +17,9 @@ from ..receipts.exact_policy import encode_policy, is_named_by
 from ..ruflo.fence import raise_fence, require_no_ruflo_store
 from ..storage.durable import reporting
 from ..storage.gitignore import ignore_serving_files
-from ..storage.layout import CONFIG_FILE
 from ..storage.pointer import read_pointer, require_replaceable_pointer
 from .answers import try_to_serve
-from .new_store import create_store, require_no_store
+from .new_store import create_store, require_no_origin, require_no_store
 from .orders import Mandate, checked_criteria
 from .project import Project
 
@@ -49,7 +48,7 @@ def create(
             raise BadInput("invalid_argument", reason)
     with reporting(layout.root, writing=True):
         require_no_store(layout, host)
-        _require_no_origin(project)
+        require_no_origin(project.layout, project.host)
         if layout.name is None:
             require_no_ruflo_store(host.disk, layout.root)
         require_a_free_pointer(project)
@@ -79,7 +78,7 @@ def then_at_remote(project: Project, url: str | None) -> Iterator[None]:
 
     with reporting(project.layout.root, writing=False):
         require_no_store(project.layout, project.host)
-        _require_no_origin(project)
+        require_no_origin(project.layout, project.host)
     remotes.require_unused(project, url)
     yield
     try:
@@ -90,17 +89,6 @@ def then_at_remote(project: Project, url: str | None) -> Iterator[None]:
         raise StorageFailed(error.code, reason) from None
     if result.materialized is False:
         raise StorageFailed("not_served", f"The store was made. {result.reason}")
-
-
-def _require_no_origin(project: Project) -> None:
-    """Refuse to begin a second history in a checkout whose store only has to be fetched."""
-    if project.store.is_configured():
-        raise BadInput(
-            "store_exists",
-            f"{CONFIG_FILE} already names a {project.layout.called}, which "
-            f"`{project.layout.command('status')}` fetches. For a new one, choose another folder, "
-            "or another --name.",
-        )
 
 
 def require_a_free_pointer(project: Project) -> None:

@@ -51,6 +51,8 @@ def _checks(project: Project) -> Iterator[tuple[str, Callable[[Project], str]]]:
     yield "pointer", _pointer
     yield "proof", _proof
     yield "git", _git
+    if _has_remote(project):
+        yield "remote", _remote
     if project.layout.name is None:  # A store with a name has nothing to do with ruflo.
         yield "fence", _fence
     with reporting(project.layout.folder, writing=False):
@@ -143,6 +145,29 @@ def _proof(project: Project) -> str:
     if not (proof and head and is_vouched_for(head, proof.rotations, keys)):
         raise Unwell("Nothing shows a reader who committed the served policy.", _recover(project))
     return "It shows that the ledger key committed the served policy."
+
+
+def _has_remote(project: Project) -> bool:
+    with suppress(FlywheelError):  # The first check reports a store that cannot be read.
+        return project.store.read_copy(lambda survey: survey.state.remote) is not None
+    return False
+
+
+def _remote(project: Project) -> str:
+    from ..remote.config import read_origin
+    from ..remote.link import Link, remote_of
+
+    layout, store = project.layout, project.store
+    history = store.read(lambda survey: survey.history)
+    url, origin = remote_of(history.state).url, read_origin(project.host.disk, layout)
+    if store.failure:
+        raise store.failure
+    if not Link(project.host, layout, store.objects_at).is_published(history):
+        raise Unwell("Followers may not have the committed epoch.", _recover(project))
+    if origin is None or origin.remote != url:
+        remedy = f"Run `{layout.command(f'remote add {url} --confirm')}`, and commit that file."
+        raise Unwell(f"flywheel.toml does not name {url}, as a fresh checkout needs.", remedy)
+    return f"{url} has this copy's history, and has published its epoch."
 
 
 def _fence(project: Project) -> str:

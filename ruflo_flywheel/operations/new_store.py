@@ -13,11 +13,12 @@ from ..core.rules import NEWEST_RULES
 from ..core.signing import KeyFinder, seal
 from ..core.state import State
 from ..errors import BadInput
+from ..remote.replica import is_configured
 from ..storage.disk import Access
 from ..storage.durable import ensure_folder, new_folder, replace_file
 from ..storage.host import Host
 from ..storage.journal import Journal
-from ..storage.layout import FILE_BITS, FOLDER_BITS, Layout, is_store_folder
+from ..storage.layout import CONFIG_FILE, FILE_BITS, FOLDER_BITS, Layout, is_store_folder
 from ..storage.witness import write_witness
 
 
@@ -46,6 +47,7 @@ def create_store(
     layout: Layout, host: Host, requests: Iterable[Request], find_key: KeyFinder
 ) -> None:
     """Write a store whose journal holds these requests, whole or not at all."""
+    require_no_origin(layout, host)
     draft = Draft(EMPTY, host, find_key)
     with new_store(layout, host) as (folder, access):
         Journal(host.disk, folder / layout.journal.name).replace(draft.chunks(requests), access)
@@ -75,6 +77,16 @@ def require_no_store(layout: Layout, host: Host) -> None:
             f"{layout.root} already has a {layout.called}, which was left as it is. "
             f"`{layout.command('status')}` shows it. For a new one, choose another folder, or "
             "another --name.",
+        )
+
+
+def require_no_origin(layout: Layout, host: Host) -> None:
+    """Refuse to begin a second history in a checkout whose store only has to be fetched."""
+    if is_configured(host.disk, layout):
+        raise BadInput(
+            "store_exists",
+            f"{CONFIG_FILE} already names a {layout.called}, which `{layout.command('status')}` "
+            "fetches. For a new one, choose another folder, or another --name.",
         )
 
 

@@ -12,6 +12,7 @@ from ..common.text import visible
 from ..common.times import write_time
 from ..core.state import Remote, State
 from ..errors import FlywheelError, StoreDamaged
+from ..storage.disk import Disk
 from ..storage.durable import replace_file
 from ..storage.host import Host
 from ..storage.layout import CONFIG_FILE, FILE_BITS, Layout
@@ -25,6 +26,15 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _OFFLINE_PAUSE_MS = 10_000  # After a failure, reads do not wait for the remote again so soon.
+
+
+def is_configured(disk: Disk, layout: Layout) -> bool:
+    """Say whether `flywheel.toml` gives a store a remote."""
+    if disk.info(layout.root / CONFIG_FILE) is None:
+        return False
+    from .config import read_origin
+
+    return read_origin(disk, layout) is not None
 
 
 class _Behind(Exception):
@@ -102,11 +112,7 @@ class Replica(Store):
 
     def is_configured(self) -> bool:
         """Say whether `flywheel.toml` gives this store a remote."""
-        if self.host.disk.info(self.layout.root / CONFIG_FILE) is None:
-            return False
-        from .config import read_origin
-
-        return read_origin(self.host.disk, self.layout) is not None
+        return is_configured(self.host.disk, self.layout)
 
     @property
     def failure(self) -> FlywheelError | None:

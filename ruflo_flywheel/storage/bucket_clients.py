@@ -30,7 +30,7 @@ class ProviderBucket:
         try:
             from obstore.store import from_url
         except ImportError:
-            reason = f"{url} needs obstore. Run `pip install 'ruflo-flywheel[remote]'`."
+            reason = f'{url} needs an extra. In the source folder, run `pip install ".[remote]"`.'
             raise BadInput("missing_extra", reason) from None
         self._url = url
         with self._reporting():
