@@ -1,10 +1,14 @@
 """The audit's page: whole, self-contained, and inert."""
 
+import re
 from html.parser import HTMLParser
 from pathlib import Path
 
+from faultsuite.criteria_fixtures import criteria, evaluation, submit
 from faultsuite.world import JOURNAL, ORDER
 from ruflo_flywheel.audit.chart import Epochs, Reading, gain_chart
+
+from .test_review import evaluate
 
 HOSTILE = '</td><script>alert(1)</script><img src=//x onerror="y">\x1b[2J\x9b\u202e\r\nz'
 OURS = (
@@ -47,6 +51,32 @@ def test_markup_stays_text_on_the_page(project, cli):
     assert "url(" not in page.text and "@import" not in page.text
     for words in ("Valid", "rollback", "+100.0%", "weight", "trusted"):
         assert words in page.text
+
+
+def test_markup_stays_text_on_a_reviews_page(project, cli):
+    pending = hostile_history(project)
+    scores = [(f"{HOSTILE}{n}", 2, 1) for n in range(3)]
+    project.flywheel.reconfigure(
+        criteria={"goals": [{"metric": "<script>"}]}, confirmation=True, reason=HOSTILE
+    )
+    worse = evaluate(project, {"prompt": f"`{HOSTILE}`"}, scores)
+    for reference in (1, 2, pending, worse):
+        assert cli("show", reference, "--html", "page.html").code == 0
+        page = Page("page.html")
+        assert set(page.tags) <= set(OURS.split()) and "<script>alert(1)</script>" in page.text
+        assert not {"src", "href", "onerror", "style"} & page.attributes
+        assert not {"\x1b", "\x9b", "\u202e"} & set(page.text)
+
+
+def test_the_champions_metrics_follow_promotions_and_rollbacks(project, cli):
+    project.flywheel.reconfigure(criteria=criteria(), **ORDER)
+    project.promote(submit(project, evaluation(1, wins=20, cost=1.25)))
+    project.flywheel.rollback(0, **ORDER)
+    project.flywheel.rollback(1, **ORDER)
+    assert cli("audit", "--html", "page.html").code == 0
+    points = re.findall(r"Epoch \d: ([\d.]+(?:, against [\d.]+)?)", Page("page.html").text)
+    assert points[:4] == ["0", "1, against 0", "0", "1"]
+    assert points[4:] == ["1.5", "1.25, against 1.5", "1.5", "1.25"]
 
 
 def test_escape_codes_stay_text_in_the_terminal(project, cli):

@@ -4,16 +4,24 @@ import re
 import sys
 
 import pytest
+from msgspec.structs import replace
 
 from faultsuite import criteria_fixtures
+from faultsuite.approvals import approve, needing_approvals
 from faultsuite.fixtures import key, policy
-from faultsuite.world import ORDER, simulated
+from faultsuite.format_1 import rewrite_in_format_1
+from faultsuite.world import JOURNAL, ORDER, simulated
 from ruflo_flywheel import EvaluationInput
 from ruflo_flywheel.audit.diff import changes
 from ruflo_flywheel.audit.excerpt import emphasised, excerpt
+from ruflo_flywheel.common.text import short
+from ruflo_flywheel.core.records import Malformed
 from ruflo_flywheel.review.page import interval_plots, tasks_plot
+from ruflo_flywheel.review.text import brief_lines
 
-from .support import execute
+from .support import execute, reseal, transactions
+from .test_audit import register_unchecked
+from .test_import import RELEASES, ruflo_project, take_over
 
 CRITERIA = {
     "goals": [{"metric": "quality"}],
@@ -209,3 +217,56 @@ def test_only_a_page_imports_jinja(project):
         return execute(*command, "show", 0, *options).err
 
     assert "jinja2" not in imports("--markdown") and "jinja2" in imports("--html", "page.html")
+
+
+def test_a_receipt_that_does_not_verify_shows_no_figures(victim):
+    receipt_id = register_unchecked(victim, victim.receipt(edit={"candidate_score": "9"}))
+    review = victim.flywheel.review(receipt_id)
+    assert [term.code for term in review.obstacles] == ["invalid_receipt"]
+    assert not (review.promotable or review.metrics or review.tasks)
+    assert "\nok " not in review.to_text()
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_all_that_was_imported_from_ruflo_can_be_reviewed(tmp_path, release):
+    flywheel = take_over(ruflo_project(tmp_path, release)[0])
+    epochs = [commit.serving_epoch for commit in flywheel.history().commits]
+    for reference in (*epochs, *(receipt.receipt_id for receipt in flywheel.receipts())):
+        review = flywheel.review(reference)
+        assert len(review.metrics) == (review.receipt is not None)
+        headline = review.to_markdown().splitlines()[0].strip("# .")
+        assert headline in review.to_text() and headline.split("'")[0] in review.to_html()
+
+
+def test_a_review_says_who_approved_and_how_many_are_missing():
+    world = simulated()
+    receipt_id = needing_approvals(world)
+    approve(world, receipt_id, "first")
+    review = world.flywheel.review(receipt_id)
+    approvals = f"1 of 2, 1 missing; approved by {short(key('first').key_id)} (first)"
+    for form in (review.to_text(), review.to_markdown(), review.to_html()):
+        assert "is waiting for approval" in form and approvals in form
+    assert approvals in list(brief_lines(review))[-1]
+    world.flywheel.revoke(receipt_id, **ORDER)
+    assert "cannot be promoted" in world.flywheel.review(receipt_id).to_text()
+
+
+def test_a_promotions_reason_is_kept_and_shown(project, cli):
+    project.advance(1)
+    receipt_id = project.submit(2)
+    assert cli("promote", receipt_id, "--confirm", "--reason", " ").code == 2
+    assert cli("promote", receipt_id, "--confirm", "--reason", "Fewer refusals").code == 0
+    assert project.get(JOURNAL).count(b'"reason":"Fewer refusals"') == 1
+    assert project.flywheel.review(1).epoch.reason is None
+    assert "Fewer refusals" in cli("show", 2).out and cli("audit", "--html", "a.html").code == 0
+    assert "Fewer refusals" in (project.root / "a.html").read_text(encoding="utf-8")
+
+
+def test_format_1_has_no_reason_for_a_promotion(victim):
+    victim.advance(1)
+    rewrite_in_format_1(victim)
+    *earlier, promotion = [transaction for transaction, _ in transactions(victim)]
+    request = replace(promotion.intent.request, reason="why")
+    forged = promotion._replace(intent=replace(promotion.intent, request=request))
+    with pytest.raises(Malformed, match="gives a reason"):
+        reseal([*earlier, forged], lambda _: key("ledger"))

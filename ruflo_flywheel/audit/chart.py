@@ -111,5 +111,5 @@ def _chart(
 
 def _dot_title(reading: Reading, percent: bool) -> str:
     value = f"{reading.value:.1%}" if percent else f"{reading.value:.4g}"
-    against = f", against {reading.start:.4g}" if reading.start else ""
+    against = "" if reading.start is None or percent else f", against {reading.start:.4g}"
     return f"Epoch {reading.epoch}: {value}{against}"

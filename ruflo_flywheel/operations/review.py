@@ -1,7 +1,8 @@
 """Gathering the review of a receipt or an epoch."""
 
 from bisect import bisect_right
-from itertools import chain, islice
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 from ..audit.diff import changes
@@ -102,19 +103,25 @@ def _reviewed_receipt(receipt: ReceiptView, findings: Findings) -> ReviewedRecei
 
 
 def _baseline_of(history: JournalHistory, receipt: ReceiptView) -> Epoch | None:
-    """Find an epoch that served a receipt's baseline: the current one, or one of its own time."""
+    """Find an epoch that served exactly the baseline that a receipt was scored against."""
     payload = receipt.receipt["payload"]
     if receipt.report:
         policy_id = payload["baselinePolicyId"]
     else:
         policy_id = payload["evidence"]["verification"].get(EXACT_BASELINE)
-    earlier = history.epochs(_epoch_at_registration(history, receipt.state.receipt_id))
-    for epoch in chain(islice(history.epochs(), 1), islice(earlier, _MOST_EPOCHS_SEARCHED)):
+    for epoch in _likely_baselines(history, receipt.state.receipt_id):
         head, params = epoch.transaction.commit.state, _params_of(epoch)
         is_named = head and head.active_champion_ref == payload["baselineRef"]
         if is_named and params is not None and policy_id in (None, exact_id(params)):
             return epoch
     return None
+
+
+def _likely_baselines(history: JournalHistory, receipt_id: str) -> Iterator[Epoch]:
+    """Yield the current epoch, some up to a receipt's registration, and then some recent ones."""
+    yield from islice(history.epochs(), 1)
+    for newest in (_epoch_at_registration(history, receipt_id), None):
+        yield from islice(history.epochs(newest), _MOST_EPOCHS_SEARCHED)
 
 
 def _epoch_at_registration(history: JournalHistory, receipt_id: str) -> int:
