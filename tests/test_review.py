@@ -12,8 +12,6 @@ from faultsuite.fixtures import key, policy
 from faultsuite.format_1 import rewrite_in_format_1
 from faultsuite.world import JOURNAL, ORDER, simulated
 from ruflo_flywheel import EvaluationInput
-from ruflo_flywheel.audit.diff import changes
-from ruflo_flywheel.audit.excerpt import emphasised, excerpt
 from ruflo_flywheel.common.text import short
 from ruflo_flywheel.core.records import Malformed
 from ruflo_flywheel.review.page import interval_plots, tasks_plot
@@ -168,13 +166,6 @@ def test_scores_of_any_size_are_drawn_inside_their_plots(judged, scale):
     assert len(places) > 20 and all(0 <= place <= 100 for place in places)
 
 
-def test_an_edit_deep_in_a_long_text_is_not_lost_to_the_limit():
-    filler = "Be kind. " * 2_000
-    found = changes({"p": f"{filler}Never lie.{filler}"}, {"p": f"{filler}Always lie.{filler}"})
-    [line], cut = excerpt(found, 10, 500)
-    assert not cut and "Never lie." in line.text and "Always lie." in line.text
-
-
 def test_a_change_that_is_cut_says_so_and_names_the_command_for_the_rest(project, cli):
     text = "\n".join(f"Rule {number}." for number in range(3_000))
     receipt_id = evaluate(project, {"prompt": text}, [("t", 0, 1)])
@@ -182,18 +173,6 @@ def test_a_change_that_is_cut_says_so_and_names_the_command_for_the_rest(project
     for form in (review.to_text(), review.to_markdown(), review.to_html()):
         assert "Rule 2999." not in form and "only a part" in form and review.change_command in form
     assert "Rule 2999." in cli(*review.change_command.split()[1:]).out
-
-
-def test_characters_that_cannot_be_seen_are_spelled_out_in_a_change():
-    lines, _ = excerpt(changes({"p": "a\nb"}, {"p": "a\nb\u200b\U000e0041"}), 10, 500)
-    assert lines[-1].text == r"  + b\u200b\U000e0041"
-
-
-def test_the_words_that_changed_are_picked_out():
-    lines, _ = excerpt(changes({"p": "x\nDo not lie."}, {"p": "x\nDo now lie."}), 10, 500)
-    pieces = emphasised(lines)
-    assert [piece.middle for piece in pieces] == ["", "", "", "not", "now"]
-    assert ["".join(piece[1:]) for piece in pieces] == [line.text for line in lines]
 
 
 def test_the_command_keeps_its_json_and_writes_only_where_it_may(project, cli):

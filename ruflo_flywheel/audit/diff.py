@@ -55,10 +55,10 @@ def describe(change: Change) -> list[str]:
 
 def _changed_lines(before: str, after: str) -> Iterator[str]:
     """Split at newlines alone, so that a changed line end, or a last one, shows too."""
-    from difflib import SequenceMatcher
+    from .line_matcher import LineMatcher
 
     old, new = (text.split("\n") if text else [] for text in (before, after))
-    for hunk in SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT_LINES):
+    for hunk in LineMatcher(old, new).get_grouped_opcodes(_CONTEXT_LINES):
         yield f"    @ line {hunk[0][3] + 1}"
         for action, old_start, old_end, new_start, new_end in hunk:
             if action == "equal":
