@@ -16,31 +16,43 @@ from ..inputs.files import misplaced_key
 from ..redaction import holds_private_key
 from .output import ClosedPipe, print_json, say
 
-# A command's module is imported only when it runs, because start-up is most of a command's time.
-_GROUPS = {
-    "init": ("init", "keygen"),
-    "evaluate": ("evaluate",),
-    "approve": ("approve",),
-    "promote": ("register", "promote"),
-    "recover": ("materialize", "recover"),
-    "status": ("status",),
-    "policies": ("list",),
-    "history": ("history", "receipts"),
-    "show": ("show", "diff"),
-    "journal": ("journal", "replay"),
-    "audit": ("audit", "head"),
-    "orders": ("revoke", "rollback", "reconfigure", "evidence-reset"),
-    "keys": ("keys",),
-    "repair": ("backup", "repair"),
-    "doctor": ("doctor",),
-    "adopt": ("adopt-ruflo",),
-    "ruflo": ("import-ruflo", "export-ruflo", "exec"),
-    "remote": ("remote", "clone"),
-    "follow": ("follow",),
-    "mcp": ("mcp",),
-    "completion": ("completion",),
+# The commands by task, each with its module. A module is imported only when its command runs,
+# because start-up is most of a command's time.
+_TASKS = {
+    "Set up": {"init": "init", "keygen": "init", "doctor": "doctor", "completion": "completion"},
+    "Evaluate and promote": {
+        "evaluate": "evaluate",
+        "register": "promote",
+        "show": "show",
+        "diff": "show",
+        "approve": "approve",
+        "promote": "promote",
+    },
+    "Look": {"status": "status", "list": "policies", "history": "history", "receipts": "history"},
+    "Give orders": {
+        "rollback": "orders",
+        "revoke": "orders",
+        "reconfigure": "orders",
+        "evidence-reset": "orders",
+        "keys": "keys",
+    },
+    "Share with a team": {"remote": "remote", "clone": "remote", "follow": "follow"},
+    "Audit": {"audit": "audit", "head": "audit", "journal": "journal", "replay": "journal"},
+    "Recover": {
+        "recover": "recover",
+        "materialize": "recover",
+        "backup": "repair",
+        "repair": "repair",
+    },
+    "Work with ruflo and agents": {
+        "adopt-ruflo": "adopt",
+        "import-ruflo": "ruflo",
+        "export-ruflo": "ruflo",
+        "exec": "ruflo",
+        "mcp": "mcp",
+    },
 }
-_MODULES = {name: module for module, names in _GROUPS.items() for name in names}
+_MODULES = {name: module for commands in _TASKS.values() for name, module in commands.items()}
 _KEY_OPTIONS = {"--private-key", "--ledger-key", "--new-key"}
 _INTERRUPTED, _CLOSED_PIPE = 130, 141
 
@@ -54,6 +66,15 @@ class _Commands(click.Group):
             return None
         members = vars(import_module(f"{__package__}.{_MODULES[cmd_name]}")).values()
         return next(m for m in members if isinstance(m, click.Command) and m.name == cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _MODULES))
+        for task, names in _TASKS.items():
+            commands = filter(None, (self.get_command(ctx, name) for name in names))
+            with formatter.section(task):
+                formatter.write_dl(
+                    [(f"{each.name:{width}}", each.get_short_help_str(200)) for each in commands]
+                )
 
 
 @click.group(
