@@ -14,7 +14,12 @@ from .support import ROOT, TESTS, execute
 from .test_cli import LEAVES
 
 README = ROOT / "README.md"
-PAGES = [README, ROOT / "journal_format.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [
+    README,
+    ROOT / "CHANGELOG.md",
+    ROOT / "journal_format.md",
+    *sorted((ROOT / "docs").glob("*.md")),
+]
 SOURCE = "\n".join(p.read_text(encoding="utf-8") for p in (ROOT / "ruflo_flywheel").rglob("*.py"))
 
 # What differs from run to run: an ID, a path, the bootstrap's bound, and what a page leaves out.
@@ -89,12 +94,25 @@ def test_every_command_code_and_public_name_is_in_the_manual():
     assert all(getattr(ruflo_flywheel, name).__doc__ for name in ruflo_flywheel.__all__)
 
 
+def test_the_python_page_gives_the_fields_of_every_result():
+    rows = dict(re.findall(r"^\| `(\w+)` \|(.*)", text_of("docs/python.md"), re.MULTILINE)[::-1])
+    given = ("AuditOptions", "EvaluationInput", "Outcome")  # These have paragraphs of their own.
+    for name in set(ruflo_flywheel.__all__) - {*given}:
+        kind = getattr(ruflo_flywheel, name)
+        fields = {*getattr(kind, "__struct_fields__", ()), *getattr(kind, "_fields", ())}
+        if fields and issubclass(kind, ruflo_flywheel.Outcome):
+            fields -= {*ruflo_flywheel.Outcome.__struct_fields__}
+        assert {field for field in fields if f"`{field}`" not in rows.get(name, "")} == set(), name
+
+
 def test_every_test_and_link_that_a_page_names_exists():
     tests = "".join(path.read_text(encoding="utf-8") for path in TESTS.glob("test_*.py"))
     for page in PAGES:
-        for name in re.findall(r"`(test_\w+)`", text_of(page)):
+        for name in re.findall(r"`(test_\w+_\w+)`", text_of(page)):
             assert f"def {name}(" in tests
         for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text_of(page)):
+            if path.startswith("https://"):
+                continue
             target = Path(page.parent, path) if path else page
             assert target.exists()
             if anchor:
