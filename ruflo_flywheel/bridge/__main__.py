@@ -36,6 +36,12 @@ _OPERATIONS: dict[str, Callable[..., object]] = {
     "drift": daemon.report_drift,
 }
 
+# What the operations import only when they are first called.
+_SIGNATURES = "cryptography.hazmat.primitives.asymmetric.ed25519"
+_KEY_FILES = "cryptography.hazmat.primitives.serialization"
+_FOR_READING = _SIGNATURES, ".status", ".promotable", ".queries", ".ruflo_stores"
+_FOR_PROMOTING = _SIGNATURES, _KEY_FILES, "numpy", ".explain", ".promote"
+
 
 def answer(operation: str, root: str, given: JsonObject) -> JsonObject:
     """Run one operation on the store in `root`, and return its value or why it failed."""
@@ -52,10 +58,8 @@ def main() -> None:
     """Answer requests until ruflo closes our input."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for ruflo. We end when it does.
     # ruflo is still loading, so this is the time to import what its first request will need.
-    import_module("cryptography.hazmat.primitives.asymmetric.ed25519")
-    if "--verifies" in sys.argv:
-        for library in ("numpy", "cryptography.hazmat.primitives.serialization"):
-            import_module(library)
+    for name in _FOR_PROMOTING if "--verifies" in sys.argv else _FOR_READING:
+        import_module(name, "ruflo_flywheel.operations")
     for line in sys.stdin.buffer:
         sys.stdout.buffer.write(msgspec.json.encode(answer(**json.loads(line))) + b"\n")
         sys.stdout.flush()

@@ -11,6 +11,8 @@ from ..core.state import ReceiptState, Settings
 
 
 class RufloState(Strict, frozen=True, kw_only=True):
+    """The members of ruflo's state. Those with a default came with later releases."""
+
     version: Literal[1]
     active_champion_ref: Name | None
     active_policy: JsonObject | None
@@ -30,6 +32,7 @@ class RufloState(Strict, frozen=True, kw_only=True):
 
     @property
     def settings(self) -> Settings:
+        """Return the gate, schema and envelope that the store has adopted."""
         return Settings(
             self.active_gate_version,
             self.active_policy_schema_version,
