@@ -85,8 +85,8 @@ def test_the_worst_tasks_follow_the_metrics_direction(judged):
 def test_an_interval_is_drawn_on_the_side_of_the_bar_that_its_verdict_says(judged):
     metrics = judged.flywheel.review(evaluate(judged, policy(1), sliced_scores(-0.25))).metrics
     goal, _, english, japanese, cost = interval_plots(metrics)
-    assert goal.bar == goal.zero == english.zero < goal.low < goal.difference < goal.high
-    assert japanese.difference < japanese.bar < japanese.zero < english.low
+    assert goal.bar == goal.zero < goal.low < goal.difference < goal.high
+    assert japanese.difference < japanese.bar < japanese.zero == english.zero < english.low
     assert 0 < cost.zero < cost.low and cost.high < cost.bar < 100
 
 

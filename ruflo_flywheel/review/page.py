@@ -59,15 +59,15 @@ def review_page(review: Review) -> str:
 
 
 def interval_plots(metrics: Sequence[ReviewedMetric]) -> list[IntervalPlot]:
-    """Place each row's interval. The rows of one metric share a scale, so they can be compared."""
-    values: dict[str, list[float]] = {}
+    """Place each row's interval. A guardrail and its slices share a scale, to be compared."""
+    values: dict[tuple[str, str], list[float]] = {}
     for row in metrics:
         shown = [0, row.bar, row.difference, row.low or 0, row.high or 0]
         if row.low is not None and row.high is None:  # Leave room for the open end.
             shown.append(row.difference + (row.difference - row.low))
-        values.setdefault(row.metric, []).extend(shown)
-    scales = {metric: _tight_scale(shown) for metric, shown in values.items()}
-    return [_interval_plot(row, scales[row.metric]) for row in metrics]
+        values.setdefault((row.role, row.metric), []).extend(shown)
+    scales = {key: _tight_scale(shown) for key, shown in values.items()}
+    return [_interval_plot(row, scales[row.role, row.metric]) for row in metrics]
 
 
 def _tight_scale(values: list[float]) -> Scale:
