@@ -5,6 +5,7 @@ import os
 import statistics
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
@@ -94,11 +95,11 @@ GROUPS: dict[str, Callable[[Arena, list[int]], Iterator[Entry]]] = {
     "promote": _promotion,
     "commit": _commit,
     "verify": _verification,
+    "commands": _commands,
+    "audit": _audits,
     "inputs": _inputs,
     "score-files": _score_files,
     "growth": _growth,
-    "commands": _commands,
-    "audit": _audits,
 }
 
 
@@ -136,12 +137,14 @@ def main(largest: int, only: tuple[str, ...], plot_file: str | None) -> None:
         build(kind, sizes[1:])
     figures: dict[Name, Figure] = {}
     with tempfile.TemporaryDirectory(dir=STORES) as scratch, closing(Arena(Path(scratch))) as arena:
-        for group in only or GROUPS:
-            print(f"Measuring {group}.", file=sys.stderr)
-            figures |= measure(list(GROUPS[group](arena, sizes)))
-    print("\n".join(tables(figures)))
-    if plot_file:
-        plot(figures, plot_file)
+        try:
+            for group in only or GROUPS:
+                print(f"{time.strftime('%X')} Measuring {group}.", file=sys.stderr)
+                figures |= measure(list(GROUPS[group](arena, sizes)))
+        finally:  # A run that is stopped still gives the groups that it finished.
+            print("\n".join(tables(figures)), flush=True)
+            if plot_file:
+                plot(figures, plot_file)
 
 
 if __name__ == "__main__":

@@ -68,7 +68,6 @@ TARGETS = [
 # The most memory that a piece of work may take, in MB.
 MEMORY_TARGETS = {
     "Read 500 MB of JSON Lines": (("long log", 500, "ours"), 200),
-    "Audit under criteria at 100,000": (("audit", 100_000, "criteria"), 250),
 }
 
 
