@@ -8,9 +8,9 @@ import pytest
 
 from ruflo_flywheel.receipts.gates import bootstrap, ruflo, sequential
 from ruflo_flywheel.receipts.gates.criteria import distributions, significance, verdict
+from ruflo_flywheel.receipts.gates.criteria.findings import report_on
 from ruflo_flywheel.receipts.gates.criteria.model import Criteria, Goal, Guardrail
 from ruflo_flywheel.receipts.gates.criteria.receipt import PValues, Scores
-from ruflo_flywheel.receipts.gates.criteria.findings import report_on
 
 from .recorded import assert_as_recorded
 
