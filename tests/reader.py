@@ -137,6 +137,8 @@ def _count_tests(store, step):
     counters, evidence, budget = store["counters"], store["evidence"], step["budget"]
     theirs, ours = (_id(["tests", evidence["number"], n]) for n in (budget, store["budget"]))
     tests = evidence["tests"] if theirs == ours else counters.get(theirs, 0)
+    if theirs != ours and budget < store["repairedEpoch"]:
+        tests = max(tests, counters.get(_id(["lost", evidence["number"]]), 0))
     if step["kind"] == "setBudget":
         counters |= {ours: evidence["tests"], _id(["budget", store["serving"]["policyId"]]): budget}
         store.update(budget=budget, evidence=evidence | {"tests": tests})
@@ -230,6 +232,9 @@ def _apply(store, step):
     else:
         assert kind == "markRepaired", f"unknown step {kind}"
         store["repairedEpoch"] = state["servingEpoch"]
+        if store["criteria"]:
+            lost, tests = _id(["lost", store["evidence"]["number"]]), store["evidence"]["tests"]
+            store["counters"][lost] = max(store["counters"].get(lost, 0), tests)
 
 
 def _transaction(store, number, lines):

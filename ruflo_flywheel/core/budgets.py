@@ -9,6 +9,7 @@ holds the rest, under the content ID of one of these lists:
     ["budget", policy ID]                      the budget that a promoted policy draws on
     ["tests", period, budget]                  the count of a budget, while it is not the champion's
     ["look", period, budget, evidence ID]      the number of the test that some evidence spent
+    ["lost", period]                           the least count of a budget from before a repair
 
 An evidence reset begins a new period, and so leaves every count and look behind.
 """
@@ -30,7 +31,8 @@ def tests_spent(state: State, budget: int) -> int:
     """Return how many tests a budget has spent in this period."""
     if budget == state.budget:
         return state.evidence.tests
-    return state.counters.get(_tests_key(state, budget)) or 0
+    count = state.counters.get(_tests_key(state, budget)) or 0
+    return max(count, _least_count(state)) if budget < state.repaired_epoch else count
 
 
 def spent_index(state: State, budget: int, evidence_id: str) -> int | None:
@@ -61,6 +63,23 @@ def with_budget(state: State, budget: int) -> State:
         counters=counters.put(_tests_key(state, state.budget), state.evidence.tests),
         evidence=replace(state.evidence, tests=tests_spent(state, budget)),
     )
+
+
+def with_loss(state: State) -> State:
+    """Return the state in which every earlier budget has spent as much as a repair's champion.
+
+    The looks that were lost may have been against any champion, such as one after a lost rollback.
+    """
+    least = max(state.evidence.tests, _least_count(state))
+    return replace(state, counters=state.counters.put(_lost_key(state), least))
+
+
+def _least_count(state: State) -> int:
+    return state.counters.get(_lost_key(state)) or 0
+
+
+def _lost_key(state: State) -> str:
+    return content_id(["lost", state.evidence.number])
 
 
 def _tests_key(state: State, budget: int) -> str:

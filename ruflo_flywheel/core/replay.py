@@ -172,7 +172,8 @@ def _run_step(state: State, step: s.Step) -> State:
         case s.SetEvidence(evidence):
             return replace(state, evidence=evidence, evidence_began=state.chain)
         case s.MarkRepaired():
-            return replace(state, repaired_epoch=active.serving_epoch)
+            state = replace(state, repaired_epoch=active.serving_epoch)
+            return state if state.criteria is None else budgets.with_loss(state)
         case s.SetPermissions(permissions):
             _require(state.rules_version > 1, "sets permissions under rules 1")
             return replace(state, permissions=permissions)

@@ -1,0 +1,32 @@
+"""The count of tests under criteria, where a repair or a reset meets a rollback."""
+
+from faultsuite.criteria_fixtures import criteria, evaluation, submit
+from faultsuite.fixtures import key
+from faultsuite.world import JOURNAL, ORDER, on_disk, simulated
+
+from . import reader
+
+
+def spent(world):
+    return world.flywheel.status().evidence.tests_spent
+
+
+def test_a_repair_does_not_refill_the_budget_of_a_champion_whose_rollback_it_lost(tmp_path):
+    world = simulated().create(criteria=criteria())
+    assert world.promote(submit(world, evaluation(1))).success
+    kept = world.get(JOURNAL)
+    world.flywheel.rollback(0, **ORDER)
+    for number in range(2, 6):
+        submit(world, evaluation(number))
+    assert spent(world) == 5
+    world.put(JOURNAL, kept)
+    assert world.flywheel.repair(accept_loss=True, **ORDER).loss
+    assert world.flywheel.rollback(0, **ORDER).success and spent(world) == 6
+
+    world.flywheel.trust_key(key("signer").key_id, **ORDER)
+    assert world.promote(submit(world, evaluation(6, wins=20))).success and spent(world) == 0
+    world.flywheel.reset_evidence(**ORDER)
+    assert world.flywheel.rollback(1, **ORDER).success and spent(world) == 0
+    assert world.open().audit().valid
+    with on_disk(world.image(), tmp_path) as copy:
+        assert reader.read(copy.root)["state"]["servingEpoch"] == 6
