@@ -30,3 +30,13 @@ def test_a_repair_does_not_refill_the_budget_of_a_champion_whose_rollback_it_los
     assert world.open().audit().valid
     with on_disk(world.image(), tmp_path) as copy:
         assert reader.read(copy.root)["state"]["servingEpoch"] == 6
+
+
+def test_a_reset_after_a_promotion_is_no_repeat_of_the_one_before_it():
+    world = simulated().create(criteria=criteria())
+    assert world.flywheel.reset_evidence(**ORDER).code == "done"
+    assert world.promote(submit(world, evaluation(1))).success
+    codes = [world.flywheel.reset_evidence(**ORDER).code for _ in range(2)]
+    assert codes == ["done", "unchanged"]
+    assert world.flywheel.rollback(0, **ORDER).success and spent(world) == 0
+    assert world.open().audit().valid

@@ -47,7 +47,7 @@ def decide(history: JournalHistory, request: r.Request, moment: Moment) -> Decis
         case r.RotateLedgerKey():
             ruling = rules_1.rotate_ledger_key(state, request)
         case r.EvidenceReset():
-            ruling = _reset_evidence(state, request, moment)
+            ruling = _reset_evidence(history, request, moment)
         case r.Repair():
             not_before_ms = _not_before(state, moment)
             ruling = epochs_1.repair(state, request, state.params, not_before_ms, moment)
@@ -60,10 +60,22 @@ def decide(history: JournalHistory, request: r.Request, moment: Moment) -> Decis
     return decision_from(request, ruling)
 
 
-def _reset_evidence(state: State, order: r.EvidenceReset, moment: Moment) -> list[s.Step]:
-    if rules_1.repeats_reset(state, order) and not _last_reset_is_ahead(state, moment):
+def _reset_evidence(
+    history: JournalHistory, order: r.EvidenceReset, moment: Moment
+) -> list[s.Step]:
+    state = history.state
+    if _repeats_reset(history, order) and not _last_reset_is_ahead(state, moment):
         return []
     return rules_1.reset_evidence(state, order, _not_before(state, moment))
+
+
+def _repeats_reset(history: JournalHistory, order: r.EvidenceReset) -> bool:
+    """Under criteria a new champion's count is 0 too, so the last reset must be the last head."""
+    state = history.state
+    return rules_1.repeats_reset(state, order) and (
+        state.criteria is None
+        or history.transaction_at(state.head_offset).commit.chain == state.evidence_began
+    )
 
 
 def _not_before(state: State, moment: Moment) -> int:
