@@ -12,6 +12,8 @@ from ruflo_flywheel import BadInput, EvaluationInput, StoreDamaged, read_served_
 from ruflo_flywheel.common.canonical import canonical, content_id
 from ruflo_flywheel.core.requests import Register
 from ruflo_flywheel.core.rules.v2 import epochs
+from ruflo_flywheel.core.signing import seal
+from ruflo_flywheel.core.steps import AddReceipt
 
 from .support import OTHER_ID, calls_during, refused, served
 from .test_audit import register_unchecked
@@ -210,6 +212,20 @@ def test_a_junk_registration_is_a_finding_and_costs_no_history(victim, junk):
     assert served(victim) == (6, policy(6))
     assert [(f.code, f.transaction) for f in victim.open().audit().findings] == [
         ("invalid_receipt", 2)
+    ]
+
+
+def test_a_true_receipt_that_was_registered_with_a_wrong_time_costs_no_history(victim):
+    data = victim.receipt()
+    receipt_id = json.loads(data)["payload"]["receiptId"]
+    request = Register(receipt_id, SIGNER, msgspec.Raw(data))
+    steps = [AddReceipt(receipt_id, SIGNER, registered_at=5, historic=False)]
+    sealed = seal(victim.history().state, request, steps, victim.host.moment(), 2, None)
+    victim.flywheel._project.store.write(lambda writer: writer.append(*sealed))
+    assert victim.promote(receipt_id).success and victim.flywheel.backup("/backup").success
+    assert victim.flywheel.repair(accept_loss=True, **ORDER).code == "unchanged"
+    assert [(f.code, f.transaction) for f in victim.open().audit().findings] == [
+        ("wrong_decision", 2)
     ]
 
 

@@ -102,8 +102,10 @@ class Examination:
         """Say whether the findings so far are damage. An unsigned transaction's are put aside."""
         request = transaction.intent.request
         if isinstance(request, r.Register) and self.findings:
+            # A writer promotes a true receipt even if the steps that added it were wrong.
+            is_false = any(finding.code == "invalid_receipt" for finding in self.findings)
             self.findings.clear()
-            if not before.copy_signed_by(request.receipt_id, request.signer):
+            if is_false and not before.copy_signed_by(request.receipt_id, request.signer):
                 self._junk.add((request.receipt_id, request.signer))
         elif isinstance(request, r.Approve):
             self.findings.clear()  # A promotion that counted it would be decided otherwise.
