@@ -1,7 +1,9 @@
 """Nothing that a later release adds or tightens can change the audit of old history."""
 
+import jsonschema
 import pytest
 
+from faultsuite.criteria_fixtures import criteria, evaluation, submit
 from faultsuite.format_1 import rewrite_in_format_1
 from faultsuite.world import ORDER, simulated
 from ruflo_flywheel import BadInput, Flywheel, limits
@@ -40,3 +42,14 @@ def test_lower_limits_refuse_new_input_and_leave_old_history_valid(monkeypatch, 
     assert world.open().audit().findings == ()
     assert Flywheel.open(DATA / "golden" / "1").audit().findings == ()
     assert world.open().recover_promotion_state().success
+
+
+def test_a_library_that_reads_the_envelope_otherwise_costs_no_history(monkeypatch):
+    world = simulated().create(criteria=criteria(highest_policy=5))
+    assert world.promote(submit(world, evaluation(1))).success
+    assert world.flywheel.rollback(0, **ORDER).success
+    stricter = [jsonschema.ValidationError("is no longer allowed")]
+    monkeypatch.setattr(jsonschema.Draft202012Validator, "iter_errors", lambda *_: stricter)
+    assert ["fails envelope" in f.reason for f in world.open().audit().findings] == [True, True]
+    assert world.open().backup("/backup").success
+    assert world.open().repair(accept_loss=True, **ORDER).code == "unchanged"

@@ -11,6 +11,8 @@ For each transaction:
 from collections.abc import Callable, Collection
 from contextlib import closing
 
+from msgspec.structs import replace
+
 from ..core import requests as r
 from ..core.history import JournalHistory, criteria_payload_of, payload_of, synopsis_of
 from ..core.records import Malformed, Transaction, Unknown
@@ -54,6 +56,7 @@ class Examination:
 
         With `stop_at_first`, `state` ends as the last one that is beyond doubt. A junk
         registration or approval casts none, unless a promotion rests on it: anyone can append one.
+        Nor does the envelope: another release of jsonschema or of Python may read it otherwise.
         """
 
         def bad_receipt(number: int, offset: int, problem: str) -> None:
@@ -63,7 +66,8 @@ class Examination:
             try:
                 self._journal.check_header()
                 for transaction, after in self._journal.replay(EMPTY, end):
-                    before = JournalHistory(self.state, self._transaction_at)
+                    state = replace(self.state, envelope=None) if stop_at_first else self.state
+                    before = JournalHistory(state, self._transaction_at)
                     self._check_head(transaction, after)
                     self._check_pins(transaction, after)
                     self._check_receipt(transaction, receipts)
