@@ -238,6 +238,14 @@ def test_a_junk_registration_that_was_promoted_is_damage(victim):
     assert served(victim) == (2, policy(0))
 
 
+def test_show_has_the_copy_that_was_promoted_whatever_is_appended_later(victim):
+    receipt_id = victim.submit(signer="other")
+    assert victim.promote(receipt_id, public_keys=[key("other").key_id]).success
+    junk = Register(receipt_id, SIGNER, msgspec.Raw(b"{}"))
+    victim.flywheel._project.store.write(lambda writer: writer.commit(junk, None))
+    assert victim.flywheel.show(1).receipt.params == policy(1)
+
+
 def test_show_judges_a_promotion_by_the_trust_of_its_time(victim, monkeypatch):
     honest = victim.advance(1)
     with monkeypatch.context() as patched:

@@ -41,8 +41,12 @@ _NO_ALLOWANCES = r.Allowances()
 
 
 def best_copy(history: JournalHistory, receipt_id: str, allowances: r.Allowances) -> Copy | None:
-    """Choose the copy with the best chance, so that a badly signed one blocks no good one."""
-    trust = history.state.trust
+    """Choose the copy that was promoted, or else the one with the best chance of it."""
+    trust, entry = history.state.trust, history.state.entry(receipt_id)
+    if entry and entry.status == "consumed" and entry.copies > 1:
+        epoch = history.epoch(entry.serving_epoch)
+        if epoch and isinstance(request := epoch.transaction.intent.request, r.Promote):
+            return history.copy_signed_by(receipt_id, request.signer)
     return max(
         history.copies(receipt_id),
         key=lambda c: (trusts(trust, allowances, c.signer), c.signer is not None),
