@@ -97,6 +97,7 @@ def _refuse_misplaced_keys(words: list[str]) -> None:
 
 
 def run(arguments: list[str]) -> int:
+    """Run one command, print any error, and return the exit code."""
     ours = arguments[: arguments.index("--")] if "--" in arguments else arguments
     try:
         _refuse_misplaced_keys(ours)
@@ -118,6 +119,7 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> NoReturn:
+    """Run the process's command, and exit."""
     # Most of a command's time is imports. Collecting garbage during them, and at exit, frees none.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)

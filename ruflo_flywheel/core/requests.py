@@ -16,12 +16,17 @@ def _lower_first(name: str) -> str:
 
 
 class Tagged(Strict, frozen=True, tag_field="kind", tag=_lower_first):
+    """The base of requests and steps, each of which is written with its `kind`."""
+
     @property
     def kind(self) -> str:
+        """Return the name that the journal gives this kind."""
         return str(self.__struct_config__.tag)
 
 
 class Genesis(Tagged, frozen=True):
+    """Begin a store."""
+
     lineage_id: Uuid7
     ledger_key: KeyId
     champion_ref: ContentId | None = None
@@ -35,6 +40,8 @@ class Genesis(Tagged, frozen=True):
 
 
 class Register(Tagged, frozen=True):
+    """Keep a receipt, as its canonical bytes."""
+
     receipt_id: ContentId
     signer: KeyId | None
     receipt: Raw
@@ -69,15 +76,15 @@ class Attempt(Tagged, frozen=True):
 
 
 class Promote(Attempt, frozen=True):
-    pass
+    """An attempt that promoted the receipt."""
 
 
 class Spend(Attempt, frozen=True):
-    pass
+    """An attempt that failed only the sequential test, and so spent it."""
 
 
 class Expire(Attempt, frozen=True):
-    pass
+    """An attempt that found the receipt past its time."""
 
 
 AnyAttempt = Promote | Spend | Expire
@@ -91,14 +98,20 @@ class Order(Tagged, frozen=True):
 
 
 class Revoke(Order, frozen=True):
+    """Keep a receipt from ever being promoted."""
+
     receipt_id: ContentId
 
 
 class Rollback(Order, frozen=True):
+    """Serve an earlier epoch's champion again."""
+
     to_epoch: Count
 
 
 class Reconfigure(Order, frozen=True):
+    """Change settings or allowances. A setting of None stays as it is."""
+
     settings: Settings = Settings()
     allow_substitutions: tuple[Name, ...] = ()
     disallow_substitutions: tuple[Name, ...] = ()
@@ -111,6 +124,8 @@ class Reconfigure(Order, frozen=True):
 
 
 class TrustKey(Order, frozen=True, tag="trust"):
+    """Accept a key's word."""
+
     key: KeyId
 
 
@@ -121,16 +136,20 @@ class TrustApprover(Order, frozen=True):
 
 
 class DistrustKey(Order, frozen=True, tag="distrust"):
+    """Refuse a key's word."""
+
     key: KeyId
 
 
 class RotateLedgerKey(Order, frozen=True):
+    """Sign heads with another key from now on."""
+
     key: KeyId
     old_key_lost: bool = False
 
 
 class EvidenceReset(Order, frozen=True):
-    pass
+    """Count the tests from 1 again."""
 
 
 class UseRemote(Order, frozen=True):
@@ -159,11 +178,15 @@ class Loss(Strict, frozen=True):
 
 
 class Repair(Order, frozen=True):
+    """Go on after giving up part of the journal."""
+
     loss: Loss
     restart: Restart | UnsetType = UNSET
 
 
 class ImportedReceipt(Tagged, frozen=True):
+    """One of ruflo's receipts, with its state. A `historic` one fails today's checks."""
+
     receipt_id: ContentId
     signer: KeyId | None
     receipt: Raw
@@ -174,12 +197,16 @@ class ImportedReceipt(Tagged, frozen=True):
 
 
 class ImportedCommit(Tagged, frozen=True):
+    """One of ruflo's commits, with what its champion was and had to meet."""
+
     commit: LedgerCommit
     settings: Settings
     params: JsonObject | None
 
 
 class ImportedState(Tagged, frozen=True):
+    """The rest of ruflo's state, which ends an import."""
+
     champion_ref: Name | None
     params: JsonObject | None
     settings: Settings
@@ -220,5 +247,6 @@ def needs_ledger_key(request: Request) -> bool:
 
 
 def stored_receipt(request: Request) -> Register | ImportedReceipt | None:
+    """Return the part of a request that holds a receipt, if it has one."""
     held = request.item if isinstance(request, Import) else request
     return held if isinstance(held, Register | ImportedReceipt) else None

@@ -24,6 +24,7 @@ class Settings(Strict, frozen=True):
     safety_envelope_ref: Name | None = None
 
     def over(self, fallback: "Settings") -> "Settings":
+        """Return these settings, with each None filled in from `fallback`."""
         pairs = zip(structs.astuple(self), structs.astuple(fallback), strict=True)
         return Settings(*(ours or theirs for ours, theirs in pairs))
 
@@ -42,6 +43,7 @@ class ActivePolicyState(Strict, frozen=True):
 
     @property
     def settings(self) -> Settings:
+        """Return the active gate, schema and envelope."""
         return Settings(
             self.active_gate_version,
             self.active_policy_schema_version,
@@ -212,6 +214,7 @@ class State(Summary, frozen=True):
 
     @property
     def params(self) -> JsonObject | None:
+        """Return the policy to serve, if there is one."""
         return self.serving.params if self.serving else None
 
     @property
@@ -220,6 +223,7 @@ class State(Summary, frozen=True):
         return self.serving.policy_id if self.serving else None
 
     def entry(self, receipt_id: str) -> ReceiptEntry | None:
+        """Return a receipt's row, with any expiry of all pending receipts applied."""
         entry = self.receipts.get(receipt_id)
         if entry and entry.status == "evaluated" and entry.ordinal < self.expired_below:
             return entry._replace(status="expired")
@@ -231,6 +235,7 @@ class State(Summary, frozen=True):
         return entry is not None and entry.status == "consumed"
 
     def receipt_state(self, receipt_id: str) -> ReceiptState:
+        """Describe a receipt that is registered."""
         entry = self.entry(receipt_id)
         if entry is None:
             raise KeyError(receipt_id)
@@ -240,4 +245,5 @@ class State(Summary, frozen=True):
         )
 
     def summary(self) -> Summary:
+        """Return the state without its tables."""
         return Summary(*structs.astuple(self)[: len(Summary.__struct_fields__)])

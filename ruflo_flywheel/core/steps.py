@@ -15,33 +15,45 @@ from .state import EvidencePeriod, Permissions, Remote, Settings, Trust
 
 
 class RecordCommit(Tagged, frozen=True):
+    """Add a commit to the ledger."""
+
     commit: LedgerCommit
 
 
 class ConsumeReceipt(Tagged, frozen=True):
+    """Use a receipt up, and spend its test."""
+
     receipt_id: ContentId
     transaction_id: Uuid7
     test_index: Count
 
 
 class AdvanceLedger(Tagged, frozen=True):
+    """Move the ledger's head, if it is the expected one."""
+
     expected: ContentId
     ledger_head: ContentId
 
 
 class SwapChampion(Tagged, frozen=True):
+    """Replace the champion, if it is the expected one, and set the settings."""
+
     expected: str | None
     champion_ref: str | None
     settings: Settings
 
 
 class RaiseEpoch(Tagged, frozen=True):
+    """Begin an epoch that serves `params`."""
+
     serving_epoch: Count
     params: JsonObject | None
     previous_champion_ref: str | None
 
 
 class RecordPromotion(Tagged, frozen=True):
+    """Record when a receipt was promoted, and who proposed its candidate."""
+
     receipt_id: ContentId
     promoted_at: Milliseconds
     proposer: Proposer
@@ -53,15 +65,19 @@ class RecordPromotion(Tagged, frozen=True):
 
 
 class BeginLineage(Tagged, frozen=True):
+    """Give a new store its ID."""
+
     lineage_id: Uuid7
     importing: bool
 
 
 class EndImport(Tagged, frozen=True):
-    pass
+    """Allow no more imported items."""
 
 
 class AddReceipt(Tagged, frozen=True):
+    """Add a receipt, or a known one's copy with another signer."""
+
     receipt_id: ContentId
     signer: KeyId | None
     registered_at: Milliseconds
@@ -69,37 +85,49 @@ class AddReceipt(Tagged, frozen=True):
 
 
 class SpendTest(Tagged, frozen=True):
+    """Give a receipt its sequential test."""
+
     receipt_id: ContentId
     test_index: Count
 
 
 class CloseReceipt(Tagged, frozen=True):
+    """Mark a receipt as expired or revoked."""
+
     receipt_id: ContentId
     status: Literal["expired", "revoked"]
 
 
 class ExpirePending(Tagged, frozen=True):
-    pass
+    """Expire every receipt that is still `evaluated`."""
 
 
 class SetSettings(Tagged, frozen=True):
+    """Set the gate, the policy schema and the safety envelope."""
+
     settings: Settings
 
 
 class SetTrust(Tagged, frozen=True):
+    """Replace whose word counts."""
+
     trust: Trust
 
 
 class SetLedgerKey(Tagged, frozen=True):
+    """Set the ledger key, and retire the one before it."""
+
     key: KeyId
 
 
 class SetEvidence(Tagged, frozen=True):
+    """Replace the count of tests, and the time from which receipts count."""
+
     evidence: EvidencePeriod
 
 
 class MarkRepaired(Tagged, frozen=True):
-    pass
+    """Mark every earlier epoch as possibly lost, so that its pointer is only behind."""
 
 
 class SetPermissions(Tagged, frozen=True):
