@@ -59,6 +59,7 @@ def describe_new_store(flywheel: Flywheel) -> Reply:
         lines.append("ruflo's own store could not be fenced. `ruflo-flywheel recover` tries again.")
     if status.remote:
         lines.append(f"Its remote is {status.remote.url}. Commit {CONFIG_FILE} to git.")
+        lines.append(f"Followers pin its public key: --ledger-public-key {keys.ledger_key}")
     else:
         lines += _about_the_surroundings(Layout(flywheel.project_root.resolve(), flywheel.name))
     value = {
