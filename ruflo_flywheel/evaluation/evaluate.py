@@ -55,7 +55,10 @@ def evaluate(
     new_id: Callable[[int], str],
     kept: KeptScores | None = None,
 ) -> bytes:
-    """`state` is from before the scoring, so a promotion meanwhile makes the receipt stale."""
+    """Score a candidate against the champion, and return the receipt's canonical bytes.
+
+    `state` is from before the scoring, so a promotion meanwhile makes the receipt stale.
+    """
     check_options(given)
     check_scorer_options(given)
     key = None if given.private_key is None else read_signing_key(given.private_key)
@@ -84,6 +87,7 @@ def evaluate(
 
 
 def sign_payload(payload: model.Payload, key: SigningKey | None) -> model.Receipt:
+    """Give a payload its ID and, if there is a key, its signature."""
     payload = msgspec.structs.replace(payload, receipt_id=receipt_id_of(canonical(payload)))
     if key is None:
         return model.Receipt(payload)

@@ -76,6 +76,8 @@ class Scoring(NamedTuple):
 
 
 class Receipts(Strict, frozen=True):
+    """A list of receipts, as an object, which a tool's result must be."""
+
     receipts: list[ReceiptSummary]
 
 
@@ -103,6 +105,7 @@ def build_server(
     require_elicitation: bool = False,
     scoring: Scoring | None = None,
 ) -> TypedServer:
+    """Make the server, with `evaluate` only if the operator has given a scorer."""
     server, keys = TypedServer(_INSTRUCTIONS), read_public_keys(public_keys)
     reads, repairs = _hints(writes=False), _hints(writes=True, destructive=True)
 

@@ -203,7 +203,7 @@ class WindowsDisk(Disk):
     PATIENCE_S = 2.0
 
     def info(self, path: Path) -> FileInfo | None:
-        """A folder's read-only attribute protects nothing, so new files must not inherit it."""
+        """Describe a path. A folder's read-only attribute protects nothing, so it is left out."""
         found = super().info(path)
         if found and os.path.isdir(path):
             return found._replace(access=found.access._replace(mode=found.access.mode | 0o222))
