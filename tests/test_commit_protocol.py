@@ -1,0 +1,191 @@
+"""The journal file, the survey and the writer: what each reads, writes, logs and refuses."""
+
+import pytest
+from msgspec.structs import replace
+
+from faultsuite.fixtures import key
+from faultsuite.format_1 import rewrite_in_format_1
+from faultsuite.world import JOURNAL, ORDER, POINTER, WITNESS, simulated
+from ruflo_flywheel import StoreDamaged
+from ruflo_flywheel.core.history import JournalHistory
+from ruflo_flywheel.core.records import HEADER_LINE, HEADER_LINES, Malformed, Unknown, encode_line
+from ruflo_flywheel.core.replay import EMPTY
+from ruflo_flywheel.storage import journal as journals
+from ruflo_flywheel.storage.journal import Journal, read_lines, with_header
+from ruflo_flywheel.storage.recovery import Remedy
+from ruflo_flywheel.storage.survey import check_epoch_head, check_newest_head, survey
+
+from .support import refused, transactions
+
+_WORLD = simulated().create()
+_PENDING = _WORLD.submit(1, wins=10)
+BEFORE = _WORLD.image()
+_WORLD.promote(_PENDING)
+AFTER = _WORLD.image()
+(_, _), (_, REGISTERED), (PROMOTION, PROMOTED) = transactions(_WORLD)
+
+
+def store(**files):
+    """Return the store at epoch 1, with some files replaced, and its journal."""
+    world = simulated(AFTER, stream=1)
+    for name, data in files.items():
+        world.put({"journal": JOURNAL, "witness": WITNESS, "pointer": POINTER}[name], data)
+    return world, Journal(world.disk, world.layout.journal)
+
+
+def surveyed(past_witness, **files):
+    world, journal = store(**files)
+    return survey(journal, world.layout, EMPTY, past_witness=past_witness)
+
+
+@pytest.mark.parametrize(
+    ("chunks", "lines"),
+    [
+        ([b"a\nb", b"c", b"\n\nd"], [b"a\n", b"bc\n", b"\n", b"d"]),
+        ([b"\n"], [b"\n"]),
+        ([b"abc", b"de", b"f\n"], [b"abcde", b"f\n"]),
+    ],
+)
+def test_lines_are_joined_across_chunks_up_to_the_limit(monkeypatch, chunks, lines):
+    monkeypatch.setattr(journals, "MAX_LINE_BYTES", 5)
+    monkeypatch.setattr(journals.durable, "read_chunks", lambda *_: iter(chunks))
+    assert list(read_lines(None, None, 0)) == lines
+
+
+@pytest.mark.parametrize("size", [1, 7, 10_000])
+def test_a_header_is_replaced_whatever_the_chunks(size):
+    old = HEADER_LINES[1] + b"the rest"
+    chunks = [old[start : start + size] for start in range(0, len(old), size)]
+    assert b"".join(with_header(2, chunks)) == HEADER_LINES[2] + b"the rest"
+
+
+def header(version):
+    return encode_line({"record": "header", "format": "other", "version": version}) + b"more\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "code", "name", "offset", "problem"),
+    [
+        ({"journal": None}, "journal_damaged", JOURNAL, 0, "missing or empty"),
+        ({"journal": b"text\n"}, "journal_damaged", JOURNAL, 0, "no journal"),
+        ({"journal": header(2)}, "journal_damaged", JOURNAL, 0, "not the journal's header"),
+        ({"journal": header(3)}, "newer_format", JOURNAL, 0, "has format 3"),
+        ({"journal": header(3), "witness": None}, "newer_format", JOURNAL, 0, "has format 3"),
+        (
+            {"journal": HEADER_LINES[1] + AFTER[JOURNAL][len(HEADER_LINE) :]},
+            *("journal_damaged", JOURNAL, len(HEADER_LINE), "later format"),
+        ),
+        ({"journal": BEFORE[JOURNAL]}, "journal_damaged", JOURNAL, REGISTERED.length, "ends"),
+        ({"witness": b"{}"}, "witness_damaged", WITNESS, 0, "witness is missing"),
+        (
+            {"journal": BEFORE[JOURNAL], "witness": BEFORE[WITNESS]},
+            *("journal_outdated", JOURNAL, REGISTERED.length, "harness-active-policy.json"),
+        ),
+    ],
+)
+def test_damage_is_named_by_code_file_and_offset(files, code, name, offset, problem):
+    for past_witness in (False, True):
+        error = refused(StoreDamaged, surveyed, past_witness, **files)
+        assert (error.code, error.file, error.offset) == (code, name, offset)
+        assert problem in error.problem and "None" not in error.reason
+        assert ("--accept-loss`" in error.remedy) == (
+            code in ("witness_damaged", "journal_outdated")
+        )
+        assert ("recover`" in error.remedy) == (code == "journal_outdated" and not past_witness)
+        assert ("Upgrade" in error.remedy) == (code == "newer_format")
+
+
+def test_an_unknown_record_suggests_an_upgrade():
+    error = store()[1].damaged(Unknown("odd", 7))
+    assert (error.code, error.file, error.offset, error.problem) == (
+        "unknown_record",
+        JOURNAL,
+        7,
+        "odd",
+    )
+    assert "upgrade" in error.remedy
+
+
+def test_only_a_writer_looks_past_the_witness():
+    files = {
+        "journal": AFTER[JOURNAL] + b"x",
+        "witness": BEFORE[WITNESS],
+        "pointer": BEFORE[POINTER],
+    }
+    reader, writer = surveyed(False, **files), surveyed(True, **files)
+    assert (reader.state.chain, reader.pointer_status, reader.remedies) == (
+        REGISTERED.chain,
+        "current",
+        [],
+    )
+    assert (writer.state.chain, writer.pointer_status) == (PROMOTED.chain, "behind")
+    assert writer.remedies == [Remedy.FINISH, Remedy.DISCARD, Remedy.SERVE]
+    for found in (reader, writer):
+        assert (found.witnessed_length, found.pointer.serving_epoch) == (REGISTERED.length, 0)
+        assert found.journal_size == PROMOTED.length + 1
+    assert surveyed(True).remedies == []
+
+
+def test_a_head_must_be_signed_by_a_key_of_the_store():
+    journal, stranger = store()[1], key("other").key_id
+
+    def history(**changes):
+        return JournalHistory(replace(PROMOTED, **changes), journal.transaction_at)
+
+    check_epoch_head(history(ledger_key=stranger, retired_keys=(PROMOTED.ledger_key,)), 1)
+    for error in (
+        refused(Malformed, check_epoch_head, history(ledger_key=stranger), 1),
+        refused(Malformed, check_newest_head, history(ledger_key=stranger)),
+        refused(Malformed, check_newest_head, history(active=REGISTERED.active)),
+    ):
+        assert "not signed" in error.problem and error.offset == PROMOTION.offset
+
+
+def test_recovery_logs_each_thing_that_it_does(caplog):
+    world, _ = store(journal=AFTER[JOURNAL] + b"x", witness=BEFORE[WITNESS], pointer=b"foreign")
+    result = world.flywheel.recover_promotion_state()
+    events = [record.event.removeprefix("ruflo.flywheel.recovery.") for record in caplog.records]
+    assert events == ["finished", "quarantined", "quarantined", "served"]
+    assert {(r.name, r.project_root) for r in caplog.records} == {
+        ("ruflo_flywheel.recovery", "/project")
+    }
+    assert f" {PROMOTED.length - REGISTERED.length} bytes" in caplog.messages[0]
+    assert result.quarantined[0] in caplog.messages[1] and "foreign" in caplog.messages[3]
+    kept = [world.get(f"/project/.ruflo-flywheel/quarantine/{name}") for name in result.quarantined]
+    assert kept == [b"x", b"foreign"]
+    caplog.clear()
+    simulated().create().advance(1, wins=10)
+    assert not caplog.records
+
+
+def renamed(world, action):
+    """List the files that an action puts in place by rename."""
+    names = []
+
+    def note(call):
+        if call.name == "rename":
+            names.append(call.arguments[1].name.removeprefix("harness-active-policy."))
+        return call.run()
+
+    world.disk.hook = note
+    action()
+    return names
+
+
+def test_each_kind_of_write_replaces_only_the_files_that_it_must():
+    world = simulated(BEFORE, stream=1)
+    served = ["witness", "proof.json", "json"]
+    assert renamed(world, lambda: world.promote(_PENDING)) == served
+    assert renamed(world, lambda: world.promote(_PENDING)) == served
+    assert renamed(world, lambda: world.submit(2, wins=2)) == ["witness"]
+    trust = key("other").key_id
+    assert renamed(world, lambda: world.flywheel.trust_key(trust, **ORDER)) == served[:2]
+    assert renamed(world, lambda: world.flywheel.trust_key(trust, **ORDER)) == ["witness"]
+
+
+def test_the_format_is_raised_once_by_the_first_signed_write():
+    world = simulated(BEFORE, stream=1)
+    rewrite_in_format_1(world)
+    assert renamed(world, lambda: world.submit(2, wins=2)) == ["witness"]
+    assert renamed(world, lambda: world.promote(_PENDING))[:2] == ["journal", "witness"]
+    assert "journal" not in renamed(world, lambda: world.flywheel.rollback(0, **ORDER))
