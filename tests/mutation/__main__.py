@@ -55,7 +55,7 @@ def main(budget, only, workers):
 
 
 def print_scores() -> float:
-    """Print the verdicts of each area, and return the share of all mutants that was killed."""
+    """Print the verdicts of each area, and return the share of the tried mutants that died."""
     areas = {area: Counter() for area in AREAS.values()}
     for path, mutants in mutants_by_file().items():
         areas[AREAS[path.parts[1]]].update(mutant.verdict for mutant in mutants)
@@ -73,7 +73,8 @@ def print_scores() -> float:
 
 
 def _score(counts: Counter) -> float:
-    return (counts[KILLED] + counts[ENDLESS]) / (counts.total() - counts[WORDING])
+    tried = counts.total() - counts[WORDING] - counts[None]
+    return (counts[KILLED] + counts[ENDLESS]) / max(tried, 1)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import os
 import resource
 import signal
 import time
+import zlib
 from collections import Counter, defaultdict
 from contextlib import chdir, suppress
 from fnmatch import fnmatch
@@ -24,6 +25,7 @@ from .mutants import ENDLESS, KILLED, SURVIVED, UNREACHED, WORDING, mutants_by_f
 
 _ENDLESS_CPU_S = 8  # Past the budget. No test that is used takes half as long.
 _STUCK_S = 300
+_ROUNDS = 8  # Each visits every file, so a run that is stopped early has tried a fair sample.
 _MEMORY_BYTES = 4 * 2**30
 
 
@@ -54,8 +56,10 @@ def pytest_runtestloop(session):
     gc.freeze()
     with chdir(options.project):
         files = list(mutants_by_file().items())[options.worker :: options.of]
-        for path, mutants in files:
-            hunter.hunt_in(path, [m for m in mutants if fnmatch(m.name, options.mutants)])
+        for number in range(_ROUNDS):
+            for path, mutants in files:
+                due = [m for m in mutants if zlib.crc32(m.name.encode()) % _ROUNDS == number]
+                hunter.hunt_in(path, [m for m in due if fnmatch(m.name, options.mutants)])
     return True
 
 
