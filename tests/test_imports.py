@@ -24,9 +24,12 @@ OTHER_WORK = (
     *("audit", "bridge", "evaluation", "legacy", "mcp", "review", "serving"),
     *("operations.create", "operations.orders", "operations.register", "operations.queries"),
     *("receipts.gates.criteria.findings", "receipts.gates.criteria.intervals"),
-    *("remote.link", "remote.objects", "storage.bucket_clients"),
+    *("remote.link", "remote.objects", "storage.bucket_clients", "storage.gitignore"),
 )
-WRITING = ("core.rules", "receipts.parse", "receipts.verify", "operations.explain")
+WRITING = (
+    *("core.rules", "receipts.parse", "receipts.verify", "receipts.gates.criteria.verdict"),
+    *("operations.explain", "storage.lock"),
+)
 
 
 def imported(*words):

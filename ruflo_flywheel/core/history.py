@@ -116,26 +116,21 @@ class JournalHistory(NamedTuple):
             number = entry.previous_epoch
 
 
-_RECEIPT = msgspec.json.Decoder(Receipt)
-_ANY_RECEIPT = msgspec.json.Decoder(AnyReceipt)
-_CRITERIA_RECEIPT = msgspec.json.Decoder(CriteriaReceipt)
-
-
 def payload_of(copy: Copy) -> Payload:
     """Read a stored receipt's payload, or raise UnreadableReceipt."""
-    return _decode(copy, _RECEIPT).payload
+    return _decode(copy, Receipt).payload
 
 
 def synopsis_of(copy: Copy) -> Synopsis:
     """Read the part of a stored receipt that every ruflo release shares."""
-    return _decode(copy, _ANY_RECEIPT).payload
+    return _decode(copy, AnyReceipt).payload
 
 
 def criteria_payload_of(copy: Copy) -> CriteriaPayload | None:
     """Read a receipt under criteria. Returns None for one in ruflo's format."""
     if not is_under_criteria(bytes(copy.receipt)):
         return None
-    return _decode(copy, _CRITERIA_RECEIPT).payload
+    return _decode(copy, CriteriaReceipt).payload
 
 
 def settings_of(receipt: Payload | Synopsis | CriteriaPayload) -> Settings:
@@ -145,9 +140,9 @@ def settings_of(receipt: Payload | Synopsis | CriteriaPayload) -> Settings:
     )
 
 
-def _decode(copy: Copy, decoder: "msgspec.json.Decoder[T]") -> T:
+def _decode(copy: Copy, kind: type[T]) -> T:
     try:
-        receipt = decoder.decode(copy.receipt)
+        receipt = msgspec.json.decode(copy.receipt, type=kind)
         if not (isinstance(copy, ImportedReceipt) and copy.historic):  # No rule judges its times.
             read_time(receipt.payload.issued_at)
             read_time(receipt.payload.expires_at)

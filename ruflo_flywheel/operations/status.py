@@ -10,6 +10,7 @@ from ..core.approvals import Approvals
 from ..core.history import JournalHistory
 from ..core.state import State
 from ..receipts.gates import sequential
+from ..receipts.gates.criteria.model import goal_level
 from ..results import DriftFinding, EvidenceBudget, RemoteStatus, Status
 from ..ruflo.fence import is_fenced
 from ..storage.survey import Survey
@@ -78,8 +79,6 @@ def _evidence_budget(state: State) -> EvidenceBudget:
     if state.criteria is None:
         threshold, wins = sequential.threshold(spent + 1), sequential.wins_needed(0, spent + 1)
         return EvidenceBudget(period, spent, round(threshold, 1), wins)
-    from ..receipts.gates.criteria.verdict import goal_level
-
     level = goal_level(state.criteria, spent + 1)
     return EvidenceBudget(period, spent, round(1 / level, 1), math.ceil(-math.log2(level)), level)
 

@@ -14,9 +14,6 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from .lock import Claim
-from .lock_waiting import WritersLock
-
 T = TypeVar("T")
 
 _BINARY = getattr(os, "O_BINARY", 0)
@@ -141,6 +138,8 @@ class Disk:
 
     def lock(self, folder: Path, timeout_s: float) -> AbstractContextManager[None]:
         """Keep every other writer out of a store's folder, for a `with` block."""
+        from .lock import Claim
+        from .lock_waiting import WritersLock
 
         def share(lock_file: Path) -> None:
             found = os.stat(folder)
@@ -233,6 +232,9 @@ class WindowsDisk(Disk):
 
     def lock(self, folder: Path, timeout_s: float) -> AbstractContextManager[None]:
         """Lock a file alone. That is safe here, because an open file cannot be deleted."""
+        from .lock import Claim
+        from .lock_waiting import WritersLock
+
         return WritersLock(Claim(folder, lambda _: None, lock_folder=False), folder, timeout_s)
 
     @contextlib.contextmanager

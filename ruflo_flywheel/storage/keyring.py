@@ -12,7 +12,6 @@ from ..inputs.key_text import parse_signing_key
 from ..inputs.keys import KeySource, is_pipe, key_path, read_signing_key
 from .disk import Access, Disk
 from .durable import ensure_folder, replace_file, sync_name
-from .gitignore import ignore_key
 
 LEDGER_KEY_VARIABLE = "RUFLO_FLYWHEEL_LEDGER_KEY"
 MAX_KEY_BYTES = 2**16
@@ -26,6 +25,8 @@ def public_path(path: Path) -> Path:
 
 def write_key_pair(disk: Disk, path: Path, key: SigningKey) -> None:
     """Write a key and its public half durably, the secret last and where git will not take it."""
+    from .gitignore import ignore_key
+
     ensure_folder(disk, path.parent)
     ignore_key(disk, path)
     replace_file(disk, public_path(path), [public_pem(key.key_id).encode()], Access(0o644))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ....common.times import read_time, write_time
 from ....receipts.gates.criteria import verdict, wording
 from ....receipts.gates.criteria.envelope import envelope_violation
+from ....receipts.gates.criteria.model import goal_level
 from ....receipts.gates.criteria.receipt import CriteriaPayload
 from ....receipts.gates.criteria.report import CriteriaReport
 from ... import budgets
@@ -140,7 +141,7 @@ def _evidence(case: CriteriaCase) -> Iterator[Term]:
 
 def _sequential_test(case: CriteriaCase, report: CriteriaReport | None) -> Term:
     criteria, p_values, index = case.payload.criteria, case.payload.p_values, case.test_index
-    level = verdict.goal_level(criteria, index)
+    level = goal_level(criteria, index)
     expected = f"p at most {level:.2g} at test {index}"
     smallest = min((float(p_value) for p_value in p_values.goals if p_value), default=None)
     actual = None if smallest is None else f"p = {smallest:.2g}"

@@ -6,10 +6,10 @@ from msgspec.structs import replace
 
 from .comparison import Comparison
 from .intervals import gain_interval, tasks_needed
-from .model import Goal
+from .model import Goal, goal_level
 from .receipt import CriteriaPayload
 from .report import CriteriaReport, MetricReport, MetricVerdict
-from .verdict import Slice, compare, goal_level, reaches
+from .verdict import Slice, compare, reaches
 
 
 def report_on(payload: CriteriaPayload, test_index: int, next_index: int) -> CriteriaReport:

@@ -3,6 +3,7 @@
 A member at its default is left out of the encoding, so a new member changes no existing ID.
 """
 
+import math
 from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta
@@ -84,6 +85,17 @@ class Criteria(Strict, frozen=True, omit_defaults=True):
         metrics = [goal.metric for goal in self.goals] + [rail.metric for rail in self.guardrails]
         columns = [rail.per for rail in self.guardrails if rail.per]
         return Needs(tuple(dict.fromkeys(metrics)), tuple(dict.fromkeys(columns)))
+
+
+def goal_level(criteria: Criteria, test_index: int | None = None) -> float:
+    """Return the p-value that a goal must reach, in a receipt's own decision or in its k-th test.
+
+    The goals share the rate equally. The tests' shares of it, 6 / (pi k)^2, add up to one.
+    """
+    level = criteria.false_promotion_rate / len(criteria.goals)
+    if test_index is None:
+        return level
+    return level * 6 / (math.pi * math.pi * test_index * test_index)
 
 
 def _allowance(amount: float | str) -> Allowance:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from .comparison import Comparison, Scale
-from .model import Criteria, Goal, Guardrail
+from .model import Criteria, Goal, Guardrail, goal_level
 from .receipt import PValues, Scores
 
 SMALLEST_P_VALUE = 1e-30
@@ -112,17 +112,6 @@ def _close(one: str | None, other: str | None) -> bool:
     if one is None or other is None:
         return one == other
     return math.isclose(float(one), float(other), rel_tol=P_VALUE_TOLERANCE)
-
-
-def goal_level(criteria: Criteria, test_index: int | None = None) -> float:
-    """Return the p-value that a goal must reach, in a receipt's own decision or in its k-th test.
-
-    The goals share the rate equally. The tests' shares of it, 6 / (pi k)^2, add up to one.
-    """
-    level = criteria.false_promotion_rate / len(criteria.goals)
-    if test_index is None:
-        return level
-    return level * 6 / (math.pi * math.pi * test_index * test_index)
 
 
 def reaches(p_value: str | None, level: float) -> bool:
