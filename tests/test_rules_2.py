@@ -6,6 +6,7 @@ import msgspec
 import pytest
 
 from faultsuite.fixtures import key, policy, scores
+from faultsuite.format_1 import rewrite_in_format_1
 from faultsuite.terms import FLAWS
 from faultsuite.world import JOURNAL, ORDER, POINTER, PROOF, WITNESS, World, simulated
 from ruflo_flywheel import BadInput, EvaluationInput, StoreDamaged, read_served_policy
@@ -14,6 +15,7 @@ from ruflo_flywheel.core.requests import Register
 from ruflo_flywheel.core.rules.v2 import epochs
 from ruflo_flywheel.core.signing import seal
 from ruflo_flywheel.core.steps import AddReceipt
+from ruflo_flywheel.receipts.model import CorpusRoles, Evidence
 
 from .support import OTHER_ID, calls_during, refused, served
 from .test_audit import register_unchecked
@@ -136,6 +138,22 @@ def test_an_edited_pointer_is_refused_even_with_its_hash_mended(victim):
     forge_pointer(victim, championId=name, championRef=name)
     assert read(victim).params == {"weight": 9}  # Only a key can tell this from the truth.
     assert refused(StoreDamaged, read, victim, LEDGER).code == "unproven_policy"
+
+
+def test_a_proof_vouches_for_a_policy_of_rules_1_that_its_id_does_not_name(monkeypatch):
+    world = simulated().create(policy_schema_version="ruflo.retrieval-policy/v2")
+    as_ruflos = {"evidence": Evidence(CorpusRoles([], [], []), {}, {})}
+    receipt_id = world.submit(candidate={"version": "1.0"}, edit=as_ruflos)
+    assert world.promote(receipt_id).code == "policy_mismatch"
+    with monkeypatch.context() as patched:  # Only to record the request.
+        patched.setattr(epochs, "judge", lambda case: [])
+        patched.setattr(epochs, "candidate_of", lambda payload: {})
+        world.promote(receipt_id)
+    rewrite_in_format_1(world)
+    world.flywheel.trust_key(key("other").key_id, **ORDER)
+    assert world.open().audit().valid and read(world, LEDGER).params == {"version": 1}
+    forge_pointer(world, params={"version": 2})
+    assert refused(StoreDamaged, read, world, LEDGER).code == "unproven_policy"
 
 
 def test_a_proof_tells_apart_two_policies_of_one_id():

@@ -29,8 +29,8 @@ def read_served_policy(
 ) -> ServedPolicy:
     """Read the policy that is served now, and check that it is the one that the pointer names.
 
-    `name` chooses among a project's policies. With `ledger_public_key`, the store's first, also
-    check that the ledger key signed for it. Give a list if a key was ever lost and replaced.
+    `name` chooses among a project's policies. With `ledger_public_key`, the store's first, check
+    instead that the ledger key signed for it. Give a list if a key was ever lost and replaced.
     Raises StoreDamaged if a check fails.
     """
     layout = Layout(project_root, name)
@@ -38,6 +38,8 @@ def read_served_policy(
         pointer = _read_whole_pointer(host.disk, layout)
         if ledger_public_key is not None:
             pointer = _proven(host.disk, layout, pointer, read_pins(ledger_public_key))
+        elif not is_named_by(pointer.champion_ref, pointer.params):
+            raise _damaged(layout)
     return ServedPolicy(
         pointer.params,
         pointer.champion_ref,
@@ -78,18 +80,17 @@ def _read_whole_pointer(disk: Disk, layout: Layout) -> Pointer:
             f"{layout.pointer} does not exist, so no policy is served. Check the project root and "
             f"the policy's name. `{layout.command('status')}` says whether one should be.",
         )
-    if (
-        pointer is None
-        or pointer.champion_id != pointer.champion_ref
-        or not is_named_by(pointer.champion_ref, pointer.params)
-    ):
-        problem = "the pointer is damaged, or was written by someone else"
-        remedy = (
-            f"Run `{layout.command('recover')}`. If that has nothing to serve, promote a policy "
-            "first."
-        )
-        raise StoreDamaged("pointer_damaged", layout.pointer, 0, problem, remedy)
+    if pointer is None or pointer.champion_id != pointer.champion_ref:
+        raise _damaged(layout)
     return pointer
+
+
+def _damaged(layout: Layout) -> StoreDamaged:
+    problem = "the pointer is damaged, or was written by someone else"
+    remedy = (
+        f"Run `{layout.command('recover')}`. If that has nothing to serve, promote a policy first."
+    )
+    return StoreDamaged("pointer_damaged", layout.pointer, 0, problem, remedy)
 
 
 def read_pins(given: KeySource | Sequence[KeySource]) -> tuple[str, ...]:
