@@ -69,9 +69,9 @@ def every_kind_of_transaction():
     return world
 
 
-def every_kind_with_a_remote():
+def every_kind_with_a_remote(fleet=None):
     """A store that has moved, rotated its key, and been repaired into a second generation."""
-    fleet = Fleet()
+    fleet = fleet or Fleet()
     world = fleet.founder(remote="s3://bucket/first")
     world.put("/second ledger.pem", key("second ledger").to_pem())
     world.advance(1)
@@ -95,5 +95,13 @@ def write_store(folder, world=None):
     return folder
 
 
+def write_remote(path):
+    """Write a remote's objects as one JSON object, from URL to text."""
+    every_kind_with_a_remote(fleet := Fleet())
+    objects = {url: data.decode() for url, data in sorted(fleet.objects.items())}
+    path.write_bytes(msgspec.json.format(msgspec.json.encode(objects)) + b"\n")
+
+
 if __name__ == "__main__":
     write_store(DATA / "golden" / str(FORMAT_VERSION))
+    write_remote(DATA / f"golden-remote-{FORMAT_VERSION}.json")

@@ -12,7 +12,14 @@ import pytest
 
 from faultsuite.fixtures import key
 from faultsuite.world import ORDER
-from ruflo_flywheel import BadInput, Flywheel, StorageFailed, follow, read_served_policy
+from ruflo_flywheel import (
+    BadInput,
+    Flywheel,
+    StorageFailed,
+    StoreDamaged,
+    follow,
+    read_served_policy,
+)
 from ruflo_flywheel.storage.bucket import open_bucket
 
 from .minio import PASSWORD, forward, serving
@@ -85,6 +92,26 @@ def test_a_team_from_init_to_a_follower(minio, project, cli, tmp_path):
         assert cli("audit", *pin, "--project-root", root).code == 0
     journals = {(r / ".ruflo-flywheel/journal").read_bytes() for r in (first, second, checkout)}
     assert len(journals) == 1
+
+
+def test_a_long_history_is_moved_rekeyed_and_repaired(minio, url, project, tmp_path):
+    for number in range(130):
+        project.flywheel.reconfigure(allow_attestors=[f"attestor {number}"], **ORDER)
+    stale = Flywheel.clone(url, tmp_path / "stale", ledger_public_keys=[PIN])
+    moved = minio.new_url()
+    assert project.flywheel.add_remote(moved, **ORDER).materialized
+    project.flywheel.rotate_ledger_key(new_key=tmp_path / "other.pem", **ORDER)
+    project.advance(1)
+    following = project.flywheel.status().transaction_count + 1
+    assert open_bucket(moved).create(f"log/0/{following:012}", b"garbage")
+    assert (
+        refused(StoreDamaged, project.flywheel.repair, confirmation=True).code == "remote_damaged"
+    )
+    assert project.flywheel.repair(accept_loss=True, **ORDER).materialized
+    assert stale.recover_promotion_state().state.serving_epoch == 2
+    assert stale.head() == project.flywheel.head() and stale.audit().valid
+    server = follow(moved, tmp_path / "server", ledger_public_key=PIN, interval_s=None)
+    assert (server.policy.serving_epoch, server.problem) == (2, None)
 
 
 def test_a_promotion_makes_at_most_8_real_requests(url, project, relay):

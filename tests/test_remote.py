@@ -1,5 +1,6 @@
 """A store with a remote, over object storage in memory: its promises, and each of its dangers."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -466,6 +467,14 @@ def test_a_store_of_release_1_0_can_be_given_a_remote(fleet):
     assert machine.flywheel.add_remote(URL, **ORDER).materialized
     assert fleet.machine().clone().get(JOURNAL) == machine.get(JOURNAL)
     assert fleet.machine().follow().policy.params == served(machine)[1]
+
+
+def test_the_objects_that_release_1_1_wrote_can_be_cloned_and_followed():
+    objects = json.loads((DATA / "golden-remote-2.json").read_bytes())
+    fleet = Fleet({url: text.encode() for url, text in objects.items()}, first_stream=1)
+    copy, server = fleet.machine().clone("s3://bucket/first"), fleet.machine()
+    assert server.follow().problem is None and served(server) == served(copy) == (2, policy(1))
+    assert copy.flywheel.status().remote.generation == 1 and copy.flywheel.audit().valid
 
 
 def test_a_local_store_loads_nothing_of_the_remote(project):
