@@ -112,7 +112,7 @@ def test_a_history_is_imported_and_can_go_on(used, cli, release):
 def test_a_ruflo_store_that_never_promoted_still_gets_an_epoch_0(used, stack):
     reset = "metaharness", "flywheel", "evidence-reset", "--reason", "x", "--confirm"
     assert stack.stock(*reset).code == 0
-    served = json.loads(POINTER.read_text())["params"]
+    served = retrieval.DEFAULTS | json.loads(POINTER.read_text())["params"]
     Flywheel.adopt_ruflo(".")
     status = Flywheel.open(".").status()
     assert (status.params, status.served.serving_epoch, status.evidence.period) == (served, 0, 1)

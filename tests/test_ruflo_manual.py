@@ -12,7 +12,7 @@ import pytest
 from ruflo_flywheel import Flywheel
 
 from .ruflo_support import git, mcp_tools, printed_json
-from .support import execute
+from .support import RUFLO, execute
 from .test_docs import blocks
 
 pytestmark = pytest.mark.usefixtures("quiet_ruflo")
@@ -26,7 +26,10 @@ def installed(stack, tmp_path, monkeypatch):
     """`ruflo` is on PATH. So is an `npx` that runs it, where the real one would fetch it."""
     command, folder = shlex.join(map(str, stack.command)), tmp_path / "bin"
     folder.mkdir()
-    for name, first in (("ruflo", ""), ("npx", "shift 2;")):
+    # claude-flow 3.43.0 was published without files that its own `init` needs.
+    usual = RUFLO.parents[1] / ".bin" / "ruflo"
+    init = f'[ "$1" = init ] && exec node {shlex.quote(str(usual))} "$@";'
+    for name, first in (("ruflo", init), ("npx", "shift 2;")):
         (folder / name).write_text(f'#!/bin/sh\n{first} exec {command} "$@"\n')
         (folder / name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
