@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from faultsuite.fixtures import key, scores
 from faultsuite.world import ORDER, POINTER, simulated
-from ruflo_flywheel import BadInput, EvaluationInput, read_policy, read_served_policy
+from ruflo_flywheel import BadInput, EvaluationInput, Flywheel, read_policy, read_served_policy
 from ruflo_flywheel.common.keys import public_pem
 
 from . import reader
@@ -115,6 +115,18 @@ def test_any_json_object_is_scored_served_and_rolled_back_exactly(champion, cand
         assert world.flywheel.diff(0, 1)
         assert world.flywheel.rollback(0, **ORDER).code == "done" and served() == repr(champion)
     assert world.open().audit().findings == ()
+
+
+@pytest.mark.parametrize("epoch", [0, 1])
+def test_a_rollback_among_policies_of_one_id_survives_export_and_import(epoch):
+    policies = [{"a": 1.0, "b": 2}, {"b": 2, "a": 1}, {"a": 1, "b": 2}]
+    world = simulated().create(policy=policies[0])
+    for candidate in policies[1:]:
+        world.advance(1, candidate=candidate)
+    assert world.flywheel.rollback(epoch, **ORDER).code == "done"
+    world.flywheel.export_ruflo("/exported")
+    imported = Flywheel.import_ruflo("/exported", **world.options)
+    assert repr(imported.status().params) == repr(policies[epoch]) and imported.audit().valid
 
 
 def test_a_baseline_in_another_order_is_not_the_champion():

@@ -117,10 +117,8 @@ class RufloStore:
     def _active_champion(self, served: JsonObject | None) -> _Champion:
         """Return the state's champion, with a policy only if its ID names that policy."""
         state, ref = self._state, self._state.active_champion_ref
-        # The state holds fractions as text. A pointer that we exported has them exactly.
-        pointer = read_pointer(self._disk, Layout(self._root).pointer).pointer
-        if pointer and pointer.champion_ref == ref and is_named_by(ref, pointer.params):
-            return _Champion(ref, state.settings, pointer.params)
+        if (exported := self._exported_policy()) is not None:
+            return _Champion(ref, state.settings, exported)
         if state.active_policy is not None and is_named_by(ref, state.active_policy):
             params = restore_numbers(state.active_policy, state.active_policy_schema_version or "")
             return _Champion(ref, state.settings, params)
@@ -131,6 +129,14 @@ class RufloStore:
         # A refusal that spent a test has adopted its receipt's baseline, by ID alone.
         named = (policy for policy in (served, retrieval.DEFAULTS) if is_named_by(ref, policy))
         return _Champion(ref, state.settings, next(named, None))
+
+    def _exported_policy(self) -> JsonObject | None:
+        """Return the champion exactly, if our export's pointer has it. The state has only text."""
+        ref = self._state.active_champion_ref
+        pointer = read_pointer(self._disk, Layout(self._root).pointer).pointer
+        if pointer and pointer.champion_ref == ref and is_named_by(ref, pointer.params):
+            return pointer.params
+        return None
 
     def _commits(
         self, promoted: dict[str, _Champion], active_params: JsonObject | None
@@ -149,6 +155,9 @@ class RufloStore:
                 raise self.damaged(f"commit {commit.sequence} does not match its receipt")
             if commit is state.commits[-1] and champion.params is None and state.active_policy:
                 raise self.damaged("activePolicy is not the champion's policy")
+            is_last_order = commit is state.commits[-1] and commit.receipt_id not in promoted
+            if is_last_order and (exported := self._exported_policy()) is not None:
+                champion = champion._replace(params=exported)  # Two policies can share its ID.
             known[ref] = champion
             yield r.ImportedCommit(commit, champion.settings, champion.params)
 
