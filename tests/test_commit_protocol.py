@@ -11,6 +11,7 @@ from ruflo_flywheel.core.history import JournalHistory
 from ruflo_flywheel.core.records import HEADER_LINE, HEADER_LINES, Malformed, Unknown, encode_line
 from ruflo_flywheel.core.replay import EMPTY
 from ruflo_flywheel.storage import journal as journals
+from ruflo_flywheel.storage import store as stores
 from ruflo_flywheel.storage.journal import Journal, read_lines, with_header
 from ruflo_flywheel.storage.recovery import Remedy
 from ruflo_flywheel.storage.survey import check_epoch_head, check_newest_head, survey
@@ -189,3 +190,32 @@ def test_the_format_is_raised_once_by_the_first_signed_write():
     assert renamed(world, lambda: world.submit(2, wins=2)) == ["witness"]
     assert renamed(world, lambda: world.promote(_PENDING))[:2] == ["journal", "witness"]
     assert "journal" not in renamed(world, lambda: world.flywheel.rollback(0, **ORDER))
+
+
+def test_a_linked_journal_is_copied_before_it_is_written(project):
+    twin = project.base / "twin"
+    twin.hardlink_to(project.layout.journal)
+    before = twin.read_bytes()
+    project.submit(1, wins=2)
+    assert twin.read_bytes() == before and project.get(JOURNAL).startswith(before)
+    assert not list(project.layout.folder.glob("journal.*"))
+
+
+def test_the_mark_of_a_writer_that_died_while_copying_is_followed_up():
+    world, _ = store()
+    world.put(f"{JOURNAL}.unsharing", b"")
+    assert renamed(world, lambda: world.submit(2, wins=2))[:2] == ["journal.unsharing", "journal"]
+    assert world.get(f"{JOURNAL}.unsharing") is None
+
+
+def test_a_handle_replays_only_what_is_new_and_syncs_its_folder_once(monkeypatch):
+    world, applied, synced = store()[0], [], []
+    real = journals.apply
+    monkeypatch.setattr(journals, "apply", lambda *given: applied.append(1) or real(*given))
+    monkeypatch.setattr(stores, "sync_name", lambda _, path: synced.append(path))
+    handle = stores.Store(world.layout, world.host, 1)
+    for run in (handle.read, handle.write, handle.write, handle.read):
+        assert run(lambda found: found.state.chain) == PROMOTED.chain
+    assert (len(applied), synced) == (3, [world.layout.folder])
+    handle.write(lambda _: None, whole=True)
+    assert len(applied) == 6

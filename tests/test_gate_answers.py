@@ -162,7 +162,7 @@ def test_the_bootstrap_is_the_plain_one_across_its_batches(iterations, rank):
 def test_ruflos_gate_at_its_edges(candidate, deltas, regression, shortfalls):
     found = ruflo.compute_statistics("50", candidate, deltas, regression, b"seed", 1_000)
     reasons = ruflo.shortfalls(found, {"passed": True})
-    assert found.accepted == (not shortfalls)
+    assert ruflo.decision(found, {"passed": True}) == ("rejected" if shortfalls else "accepted")
     assert all(part in reason for part, reason in zip(shortfalls, reasons, strict=True))
 
 

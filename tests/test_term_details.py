@@ -203,3 +203,10 @@ def test_the_pairs_must_show_two_percent_up_to_rounding(before, after, lift):
     case = case._replace(payload=replace(case.payload, paired_outcomes=pairs))
     [term] = [term for term in terms_of(case) if term.term == "pairedLift"]
     assert (None if term.holds else term.actual) == lift
+
+
+def test_a_promotion_under_criteria_serves_the_receipts_policy():
+    history, attempt = OFFERS["criteria: sound"]
+    steps = RULES[2].decide(history, attempt, NOW).steps
+    assert s.RaiseEpoch(2, policy(2), history.state.active.active_champion_ref) in steps
+    assert steps[-1] == s.SetBudget(2)

@@ -23,8 +23,8 @@ from mutmut.mutation.trampoline import set_mutant_under_test
 
 from .mutants import ENDLESS, KILLED, SURVIVED, UNREACHED, WORDING, mutants_by_file
 
-_ENDLESS_CPU_S = 8  # Past the budget. No test that is used takes half as long.
-_STUCK_S = 300
+_ENDLESS_CPU_S = 3  # Past the budget. No test that is used takes half as long.
+_STUCK_S = 120
 _ROUNDS = 8  # Each visits every file, so a run that is stopped early has tried a fair sample.
 _MEMORY_BYTES = 4 * 2**30
 
