@@ -16,6 +16,16 @@ from .workloads import WORKLOADS
 from .world import World
 
 _NEEDS_SPACE = ("create", "write", "make_folder", "link", "sync")
+# The commit protocol and recovery, on which the other workloads are built.
+_ALWAYS_IN_FULL = (
+    "init",
+    "evaluate",
+    "promote",
+    "promote-and-upgrade",
+    "promote-after-torn-write",
+    "recover",
+    "criteria-promote",
+)
 
 
 class Fault(NamedTuple):
@@ -66,16 +76,19 @@ FAULTS = [
 
 
 def fail_everywhere(name: str, settings: Settings, tally: Tally) -> None:
+    """Fail each call in every way. A default run tries one way per call of a lesser workload."""
     subject, rng = scenario(name), settings.rng(name)
     for number, call in enumerate(_calls(subject)):
-        for fault in FAULTS:
-            if fault.affects(call.name):
-                # The default run picks one of the two kinds of handle.
-                for same_handle in (True, False) if settings.long else (rng.random() < 0.5,):
-                    how = f"{'from' if fault.persistent else 'once at'} call {number} ({call})"
-                    handle = "the same" if same_handle else "a new"
-                    with tally.case(f"{fault.name} {how}, then {handle} handle"):
-                        _fail(subject, fault, number, same_handle, rng)
+        faults = [fault for fault in FAULTS if fault.affects(call.name)]
+        if not (settings.long or name in _ALWAYS_IN_FULL):
+            faults = [rng.choice(faults)]
+        for fault in faults:
+            # The default run picks one of the two kinds of handle.
+            for same_handle in (True, False) if settings.long else (rng.random() < 0.5,):
+                how = f"{'from' if fault.persistent else 'once at'} call {number} ({call})"
+                handle = "the same" if same_handle else "a new"
+                with tally.case(f"{fault.name} {how}, then {handle} handle"):
+                    _fail(subject, fault, number, same_handle, rng)
 
 
 def _calls(subject: Scenario) -> list[Call]:
