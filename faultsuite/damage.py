@@ -18,6 +18,8 @@ RECENT = CHECKPOINT + ".recent"
 _SHARDS = 4
 _THOROUGH_EVERY = 211
 _THOROUGH_EVERY_WHEN_LONG = 7
+# A checkpoint has many bytes, and each that is harmed costs a replay. So only every n-th is tried.
+_CHECKPOINT_STRIDE, _CHECKPOINT_STRIDE_WHEN_LONG = 37, 5
 
 Harm = tuple[str, dict[str, bytes | None]]  # A label, and new contents; None deletes a file.
 
@@ -190,6 +192,12 @@ def _every_byte(
             judge(store, changes, thorough=number % every == 0)
 
 
+def _checkpoint_bytes(name: str, settings: Settings, tally: Tally) -> None:
+    """Harm a checkpoint from its end, where the pages are, to its header."""
+    stride = _CHECKPOINT_STRIDE_WHEN_LONG if settings.long else _CHECKPOINT_STRIDE
+    _every_byte(name, slice(None, None, -stride), True, settings, tally)
+
+
 def _each(
     harms: Callable[[Sample], Iterator[Harm]], checkpointed: bool, _: Settings, tally: Tally
 ) -> None:
@@ -206,9 +214,8 @@ JOBS: dict[str, Job] = {
     },
     "witness": partial(_every_byte, WITNESS, slice(None), False),
     "pointer": partial(_every_byte, POINTER, slice(None), False),
-    # From the end, where the pages are, to the header.
-    "checkpoint": partial(_every_byte, CHECKPOINT, slice(None, None, -1), True),
-    "recent-checkpoint": partial(_every_byte, RECENT, slice(None, None, -1), True),
+    "checkpoint": partial(_checkpoint_bytes, CHECKPOINT),
+    "recent-checkpoint": partial(_checkpoint_bytes, RECENT),
     "journal-under-checkpoint": partial(_every_byte, JOURNAL, slice(0, None, 499), True),
     "header": partial(_each, _header_flips, False),
     "records": partial(_each, _rearrangements, False),
