@@ -3,6 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
+from faultsuite.damage import sample
 from faultsuite.fixtures import key
 from faultsuite.format_1 import rewrite_in_format_1
 from faultsuite.world import JOURNAL, ORDER, POINTER, WITNESS, simulated
@@ -219,3 +220,9 @@ def test_a_handle_replays_only_what_is_new_and_syncs_its_folder_once(monkeypatch
     assert (len(applied), synced) == (3, [world.layout.folder])
     handle.write(lambda _: None, whole=True)
     assert len(applied) == 6
+
+
+def test_a_journal_that_is_missing_under_a_checkpoint_is_damage():
+    world = simulated(sample(True).image)
+    world.put(JOURNAL, None)
+    assert refused(StoreDamaged, world.flywheel.status).code == "journal_damaged"

@@ -103,7 +103,7 @@ def is_signed_for(state: State, journal: Journal) -> bool:
     try:
         transaction = journal.transaction_at(state.head_offset)
         is_policy_whole = state.params is None or exact_id(state.params) == state.policy_id
-    except (Malformed, ValueError, OverflowError):
+    except (Malformed, FileNotFoundError, ValueError, OverflowError):
         raise StaleIndex from None
     head = transaction.commit
     agrees = is_policy_whole and (head.state, head.ledger_key) == (state.active, state.ledger_key)
