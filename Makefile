@@ -69,12 +69,13 @@ $(RUFLO):
 	$(NPM_INSTALL) --prefix .cache/ruflo @claude-flow/cli@3.42.5 ruflo@3.42.5
 
 # Release 1.0 itself, whose stores and programs must go on working. Outside a clone, those tests skip.
+# It shares our dependencies, and needs uuid-utils too.
 RELEASE_1_0 = 9d2eae7
 release-1.0: $(if $(shell git cat-file -t $(RELEASE_1_0) 2>/dev/null),.cache/release-1.0)
 
 .cache/release-1.0: | $(VENV)/.product
 	$(BIN)/pip install -q --disable-pip-version-check --no-deps --target $@ \
-		"git+file://$(CURDIR)@$$(git rev-parse $(RELEASE_1_0))"
+		"git+file://$(CURDIR)@$$(git rev-parse $(RELEASE_1_0))" "uuid-utils>=1.3.0"
 
 # The hook under the newest Node and other releases of ruflo. Node comes through micromamba.
 test-versions: $(VENV)/.test ruflo minio other-versions
