@@ -102,7 +102,7 @@ if TYPE_CHECKING:
     from .serving.reading import wait_for_epoch as wait_for_epoch
     from .storage.bucket import Bucket as Bucket
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 
 # A module is imported when one of its names is first used, so a program loads only what it needs.
 _HOMES = {
