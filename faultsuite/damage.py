@@ -207,6 +207,16 @@ def _each(
             judge(store, changes, thorough=True)
 
 
+def _store_under_a_handle(_: Settings, tally: Tally) -> None:
+    """Put another sound store in place of the one that a handle has read."""
+    world, other = simulated(sample(False).image), sample(False, first_policy=7).image
+    world.flywheel.status()
+    for name in (JOURNAL, WITNESS, POINTER):
+        world.put(name, _bytes(other, name))
+    with tally.case("an open handle"):
+        require(world.flywheel.head() == world.open().head(), "it answers for the old store")
+
+
 JOBS: dict[str, Job] = {
     **{
         f"journal-{n}": partial(_every_byte, JOURNAL, slice(n, None, _SHARDS), False)
@@ -217,6 +227,7 @@ JOBS: dict[str, Job] = {
     "checkpoint": partial(_checkpoint_bytes, CHECKPOINT),
     "recent-checkpoint": partial(_checkpoint_bytes, RECENT),
     "journal-under-checkpoint": partial(_every_byte, JOURNAL, slice(0, None, 499), True),
+    "store-under-a-handle": _store_under_a_handle,
     "header": partial(_each, _header_flips, False),
     "records": partial(_each, _rearrangements, False),
     "files": partial(_each, _replacements, False),

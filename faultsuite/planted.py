@@ -30,7 +30,12 @@ from .workloads import WORKLOADS
 Patch = Callable[[], AbstractContextManager[object]]
 
 _GONE = "an acknowledged or served change is gone"
-_NOT_DURABLE = f"answered before .* was durable|neither before nor after: damaged|{_GONE}"
+_NOT_DURABLE = (
+    f"answered before .* was durable|neither before nor after: damaged|{_GONE}"
+    "|a repeat was refused"  # Of keygen, when its file for an unfinished pair is not whole.
+)
+# With no policy to serve there is still no promotion, but the refusal is lost.
+_WITHOUT_TERM = {"candidatePolicy": "StoreDamaged.*the promotion of"}
 
 
 class Bug(NamedTuple):
@@ -204,7 +209,9 @@ def bugs() -> dict[str, Bug]:
             _around(Writer, "rewrite_witness", _nothing), ["power/promote"], _GONE
         ),
         "short writes taken as whole": Bug(
-            _around(durable._File, "write", _assume_whole_writes), ["errors/promote"], _GONE
+            _around(durable._File, "write", _assume_whole_writes),
+            ["errors/promote"],
+            f"a short write .*({_GONE}|journal_damaged)",
         ),
         "debris not quarantined": Bug(
             _around(durable, "set_aside", _nothing), ["kills/recover"], "not quarantined"
@@ -221,8 +228,8 @@ def bugs() -> dict[str, Bug]:
         ),
         "a cached state not checked against the journal": Bug(
             _around(Journal, "ends_transaction_at", lambda *_: True),
-            ["damage/files-with-checkpoint"],
-            "derived files changed an answer",
+            ["damage/store-under-a-handle"],
+            "an open handle: StoreDamaged",
         ),
         "a write around the Disk": Bug(
             _around(writer, "write_witness", _log_around_the_disk),
@@ -233,7 +240,7 @@ def bugs() -> dict[str, Bug]:
             f"the term {term} dropped": Bug(
                 _drop_term(term),
                 ["terms/each-alone"],
-                f"^{re.escape(term)}: the flawed receipt is eligible",
+                f"^{re.escape(term)}: {_WITHOUT_TERM.get(term, 'the flawed receipt is eligible')}",
             )
             for term in TERMS
         },
