@@ -38,7 +38,7 @@ def _ends(sizes: list[int]) -> list[int]:
 def _promotion(arena: Arena, sizes: list[int]) -> Iterator[Entry]:
     for size in sizes:
         yield Entry(("promote", size, "ours"), arena.in_process("ours", "promote", size), 200)
-        samples = {0: 200, 1_000: 100, 10_000: 20, 100_000: 5}[size]
+        samples = {0: 200, 1_000: 100, 10_000: 20, 100_000: 3}[size]
         yield Entry(("promote", size, "ruflo"), arena.in_process("ruflo", "promote", size), samples)
     for size in _ends(sizes):
         fresh = arena.in_process("ours", "promote_fresh", size)
@@ -80,15 +80,15 @@ def _commands(arena: Arena, sizes: list[int]) -> Iterator[Entry]:
     for verb in ("status", "promote"):
         for who in ("ours", "criteria", "ruflo"):
             for size in [0] if who == "ruflo" else _ends(sizes):
-                yield Entry((f"{verb} command", size, who), arena.command(who, verb, size), 30)
+                yield Entry((f"{verb} command", size, who), arena.command(who, verb, size), 15)
 
 
 def _audits(arena: Arena, sizes: list[int]) -> Iterator[Entry]:
     if AUDITED in sizes:
         for who in ("ours", "criteria", "ruflo"):
-            yield Entry(("audit", AUDITED, who), arena.audit(who, AUDITED), 3)
-    if sizes[-1] > AUDITED:
-        yield Entry(("audit", sizes[-1], "criteria"), arena.audit("criteria", sizes[-1]), 1)
+            yield Entry(
+                ("audit", AUDITED, who), arena.audit(who, AUDITED), 1 if who == "ruflo" else 3
+            )
 
 
 GROUPS: dict[str, Callable[[Arena, list[int]], Iterator[Entry]]] = {
