@@ -14,6 +14,7 @@ from ...terms import Term, failed, judged
 from ..case import CriteriaCase
 from ..v1.eligibility import SEQUENTIAL_TEST, nine_terms, signer_term
 from .approvals import approvals_term
+from .eligibility import lineage_term
 from .permissions import allowance_terms
 
 _AGAIN = "Evaluate the candidate again."
@@ -64,15 +65,8 @@ def _why_rejected(receipt: CriteriaPayload, report: CriteriaReport) -> str:
 
 
 def _provenance(case: CriteriaCase) -> Iterator[Term]:
-    receipt, lineage_id = case.payload, case.state.active.lineage_id
-    yield judged(
-        "lineageId",
-        receipt.lineage_id == lineage_id,
-        lineage_id,
-        receipt.lineage_id,
-        "other_store",
-        f"The receipt was made for another store. {_AGAIN}",
-    )
+    receipt = case.payload
+    yield lineage_term(case.state, receipt.lineage_id)
     if receipt.attestor and receipt.gates:
         yield judged(
             "attestor",

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ....common.times import read_time, write_time
 from ....receipts.exact_policy import EVIDENCE_BEGAN, EXACT_BASELINE, candidate_of
 from ....receipts.policy import DECIMAL_PATHS
+from ...state import State
 from ...terms import Term, judged
 from ..case import Case
 from ..v1 import eligibility as rules_1
@@ -48,18 +49,18 @@ def _made_since_reset(case: Case) -> Term:
     return judged("issuedAt", holds, expected, receipt.issued_at, "predates_reset", reason)
 
 
+def lineage_term(state: State, named: str) -> Term:
+    """Return the term that holds if a receipt names this store."""
+    lineage_id = state.active.lineage_id
+    reason = f"The receipt was made for another store. {_AGAIN}"
+    return judged("lineageId", named == lineage_id, lineage_id, named, "other_store", reason)
+
+
 def _own_store(case: Case) -> Iterator[Term]:
     """Our evaluator, known by its list of paths, names its store. ruflo's names none."""
-    receipt, lineage_id = case.payload, case.state.active.lineage_id
+    receipt = case.payload
     if DECIMAL_PATHS in receipt.evidence.verification and not case.imported:
-        yield judged(
-            "lineageId",
-            receipt.lineage_id == lineage_id,
-            lineage_id,
-            receipt.lineage_id,
-            "other_store",
-            f"The receipt was made for another store. {_AGAIN}",
-        )
+        yield lineage_term(case.state, receipt.lineage_id)
 
 
 def _policies(case: Case) -> Iterator[Term]:
