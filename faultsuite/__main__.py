@@ -14,7 +14,8 @@ from typing import Any
 
 import click
 
-from ruflo_flywheel.cli.output import print_json, progress_bar, say, table
+from ruflo_flywheel.cli.output import print_json, progress_bar, say
+from ruflo_flywheel.common.text import table
 
 from .tally import Settings, Tally
 

@@ -10,9 +10,10 @@ import msgspec
 
 from ..audit.report import AuditReport
 from ..audit.verdict import AuditOptions, audit_journal
+from ..common.text import table
 from . import frame
 from .frame import PLACE, Call, Reply, command, file_option
-from .output import progress_bar, table
+from .output import progress_bar
 from .signals import unwinding_on_signals
 
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ..common.text import table
 from ..results import Diagnosis
 from ..storage.durable import reporting
 from ..storage.host import SYSTEM
 from ..storage.layout import find_any_project, store_names
 from .frame import Call, Reply, command
-from .output import table
 
 
 @command("doctor", "doctor", writes=True)

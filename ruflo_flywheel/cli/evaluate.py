@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from ..common.canonical import canonical
-from ..common.text import short
+from ..common.text import short, table
 from ..errors import BadInput
 from ..evaluation.policy_files import read_policy
 from ..operations.receipt_files import (
@@ -21,7 +21,7 @@ from ..review.evidence import describe_test, reviewed_metrics
 from ..review.text import metrics_table
 from . import frame
 from .frame import Call, Reply, command, file_option
-from .output import progress_bar, table
+from .output import progress_bar
 from .score_options import read_task_file, score_options, score_table, take_layout
 from .scorer_options import advice_when_stopped, calls_row, scorer_options
 from .signals import unwinding_on_signals

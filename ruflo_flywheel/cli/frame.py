@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import click
 
 from .. import limits
-from ..common.text import visible
+from ..common.text import table, visible
 from ..core.terms import Term
 from ..errors import FlywheelError
 from ..flywheel import Flywheel
@@ -18,7 +18,7 @@ from ..results import Outcome
 from ..storage.durable import reporting
 from ..storage.host import SYSTEM
 from ..storage.layout import checked_name, find_project
-from .output import print_json, say, table
+from .output import print_json, say
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 

@@ -2,10 +2,9 @@
 
 import click
 
-from ..common.text import short
+from ..common.text import short, table
 from ..common.times import write_time
 from .frame import Call, Reply, command
-from .output import table
 
 _limit_option = click.option(
     "--limit", type=click.IntRange(0, 2**53 - 1), metavar="N", help="Only the newest N."

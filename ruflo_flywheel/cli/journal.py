@@ -8,10 +8,11 @@ from typing import Any
 import click
 
 from ..audit.listing import JournalLine
+from ..common.text import table
 from ..common.times import write_time
 from ..operations.replay import KINDS
 from .frame import Call, Reply, command
-from .output import compact_json, table
+from .output import compact_json
 
 
 @command("journal", "journal --from 10 --to 20 --kind promote")

@@ -8,7 +8,6 @@ from typing import TextIO
 
 import msgspec
 
-from ..common.text import table as table
 from ..common.text import visible
 
 

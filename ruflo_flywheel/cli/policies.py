@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..common.text import short
+from ..common.text import short, table
 from ..operations.policies import list_policies
 from ..results import PolicySummary
 from ..storage.durable import reporting
 from ..storage.host import SYSTEM
 from ..storage.layout import find_any_project
 from .frame import Call, Reply, command
-from .output import table
 
 _UNNAMED = "(unnamed)"
 

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..common.text import short
+from ..common.text import short, table
 from ..inputs.files import name_of, read_file
 from ..inputs.keys import read_public_keys
 from . import frame
 from .frame import FILE, Call, Reply, command, file_option, outcome
-from .output import say, table
+from .output import say
 
 if TYPE_CHECKING:
     from ..review.model import Review

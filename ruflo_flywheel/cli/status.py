@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-from ..common.text import short
+from ..common.text import short, table
 from ..common.times import write_time
 from ..operations.project import promotion_is_disabled
 from ..results import Status
 from .frame import Call, Reply, command
-from .output import table
 
 _POINTER = {
     "unused": "nothing yet",

@@ -11,7 +11,7 @@ from mutmut.__main__ import create_mutants
 from mutmut.configuration import config, get_mutants_dir
 from mutmut.utils.file_utils import copy_also_copy_files, copy_src_dir
 
-from ruflo_flywheel.cli.output import table
+from ruflo_flywheel.common.text import table
 
 from .mutants import ENDLESS, KILLED, SURVIVED, UNREACHED, WORDING, mutants_by_file
 
