@@ -57,7 +57,10 @@ def add_remote(project: Project, url: str, mandate: Mandate) -> OrderResult:
             with suppress(StorageFailed):  # This only tells the old place's followers of the move.
                 publisher = Publisher(store.objects_at(before.url), store.journal)
                 publisher.publish(writer.history, there, promised=False)
-        message = f"The store's remote is {order.url}. Commit {CONFIG_FILE} to git."
+        message = (
+            f"The store's remote is {order.url}. Commit {CONFIG_FILE} to git. "
+            "Followers give each of its ledger_public_keys as --ledger-public-key."
+        )
         return order_done(writer, message, changed=changed)
 
     return store.write(move)
@@ -80,8 +83,9 @@ def clone(project: Project, url: str, ledger_public_keys: Iterable[KeySource]) -
         pins = read_public_keys(ledger_public_keys) or config.pins_for(origin)
         if not pins:
             reason = (
-                "Give the store's first ledger key with --ledger-public-key. Without it, anyone "
-                "who can write the bucket could pass off a history of their own."
+                f"Give --ledger-public-key for each of the ledger_public_keys in the store's "
+                f"{CONFIG_FILE}. Without them, anyone who can write the bucket could pass off a "
+                "history of their own."
             )
             raise BadInput("invalid_argument", reason)
         _fetch_store(project, url, pins, origin)

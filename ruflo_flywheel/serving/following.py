@@ -137,7 +137,11 @@ def follow(
         config.pins_in_environment() if ledger_public_key is None else read_pins(ledger_public_key)
     )
     if not pins:
-        reason = f"Give the first ledger key, with --ledger-public-key or {config.PINS_VARIABLE}."
+        reason = (
+            "Give the store's public ledger key, with --ledger-public-key or "
+            f"{config.PINS_VARIABLE}. Its ID will do, and is under ledger_public_keys in the "
+            "store's flywheel.toml."
+        )
         raise BadInput("invalid_argument", reason)
     if interval_s is not None:
         require_interval(interval_s)
