@@ -34,6 +34,7 @@ LEAVES = {path: command for path, command in commands() if not isinstance(comman
 @pytest.mark.parametrize("path", [(), *dict(commands())], ids=" ".join)
 def test_every_help_has_an_example_that_parses(cli, path):
     ran = cli(*path, "--help")
+    assert not [line for line in ran.out.partition("Commands:")[2].splitlines() if "..." in line]
     example = ran.out.split("Example:\n")[1].splitlines()[0].split(">")[0]
     program, *words = shlex.split(example)
     assert (ran.code, program, tuple(words[: len(path)])) == (0, "ruflo-flywheel", path)

@@ -21,7 +21,7 @@ from .frame import Call, Reply, command
 from .output import print_json, say
 
 
-@command("follow", "follow s3://bucket/ranker --ledger-public-key ledger.pub")
+@command("follow", "follow s3://bucket/ranker --ledger-public-key ledger.pem.pub")
 @click.argument("url")
 @frame.pins_option
 @click.option("--lineage", metavar="ID", help="Take only this store, of those that share the key.")
@@ -37,7 +37,7 @@ from .output import print_json, say
     "--exec",
     "program",
     metavar="COMMAND",
-    help="Run this for each new epoch, with the facts as JSON on its standard input.",
+    help="Run this for each new epoch, with the served policy as JSON on its standard input.",
 )
 def follow(
     call: Call,

@@ -13,7 +13,7 @@ from .frame import FILE, PLACE, Call, Reply, command, lost_key_option, order_opt
 
 @command("list", "keys list")
 def list_keys(call: Call) -> Reply:
-    """Show the ledger key, the signers, the approvers and the allowances."""
+    """Show the ledger key, signers, approvers and allowances."""
     found = call.open().keys()
     return Reply(found, table(_keys(found)))
 
@@ -56,7 +56,10 @@ def trust(call: Call, key: str, confirm: bool, **given: Any) -> Reply:
 @click.argument("key", type=FILE, metavar="FILE|ID")
 @order_options
 def distrust(call: Call, key: str, confirm: bool, **given: Any) -> Reply:
-    """Stop a key's pending receipts and its approvals, and list the promotions that it backed."""
+    """Stop trusting a key, and list the promotions that it backed.
+
+    Its pending receipts cannot be promoted, and its approvals no longer count.
+    """
     confirmation = call.confirmed(confirm, f"Distrust {key_path(key) or 'this key'}?")
     result = call.open().distrust_key(key, confirmation=confirmation, **given)
     backed = result.backed_promotions

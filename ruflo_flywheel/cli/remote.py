@@ -28,7 +28,7 @@ def add(call: Call, url: str, reason: str, actor: str | None, confirm: bool) -> 
     return outcome(result)
 
 
-@command("clone", "clone s3://bucket/ranker --ledger-public-key ledger.pub")
+@command("clone", "clone s3://bucket/ranker --ledger-public-key ledger.pem.pub")
 @click.argument("url")
 @frame.pins_option
 def clone(call: Call, url: str, ledger_public_keys: tuple[str, ...]) -> Reply:

@@ -203,7 +203,7 @@ class Subscription:
 
 def _refusal(place: str, why: str) -> StoreDamaged:
     remedy = (
-        "What was served before still is. Check the URL, that you pinned the store's first ledger "
+        "The served policy is unchanged. Check the URL, that you pinned the store's first ledger "
         "key and any that replaced a lost one, and who can write the bucket."
     )
     return StoreDamaged("publication_refused", place, 0, f"it was refused, because {why}", remedy)
