@@ -84,6 +84,14 @@ def test_new_settings_expire_pending_receipts_and_an_allowance_does_not(world):
     refused(BadInput, world.flywheel.reconfigure, allow_attestors="ci", **ORDER)
 
 
+def test_an_order_says_how_many_receipts_it_expired(world):
+    world.submit(1), world.submit(2)
+    reconfigure = world.flywheel.reconfigure
+    assert reconfigure(allow_attestors=["ci"], **ORDER).reason == "Reconfigured."
+    assert reconfigure(gate_version="v2", **ORDER).reason.endswith("expired 2 pending receipts.")
+    assert reconfigure(gate_version="v3", **ORDER).reason == "Reconfigured."
+
+
 def test_an_evidence_reset_restarts_the_tests_for_newer_receipts_only(world):
     world.advance(1)
     pending, early = world.submit(2), world.receipt(3)

@@ -6,10 +6,12 @@ from typing import NamedTuple, Self
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
+from ..common.text import counted
 from ..common.values import JsonObject
 from ..core import requests as r
 from ..core.signing import KeyFinder
 from ..core.state import Settings
+from ..core.steps import ExpirePending
 from ..core.terms import not_registered
 from ..errors import BadInput
 from ..evaluation.criteria_files import CriteriaSource, read_criteria
@@ -51,10 +53,13 @@ def commit_order(
     """Commit a checked and confirmed order under the lock, and serve."""
     if isinstance(order, r.Rollback):
         check_epoch_head(writer.history, order.to_epoch)
+    pending_before = writer.state.pending_count
     decision = writer.commit(order, find_key)
     if decision.failures:
         try_to_serve(writer, promised=False)
         return refusal(OrderResult, decision.failures, state=writer.state.active)
+    if pending_before and ExpirePending() in decision.steps:
+        message += f" That expired {counted(pending_before, 'pending receipt')}."
     promised = isinstance(order, r.Rollback)
     return order_done(writer, message, changed=bool(decision.steps), promised=promised)
 
