@@ -54,6 +54,12 @@ def judged():
     return simulated().create(criteria=CRITERIA)
 
 
+def test_a_setting_that_the_store_has_yet_to_adopt_does_not_read_as_a_mismatch(judged):
+    text = judged.flywheel.review(evaluate(judged, policy(1), sliced_scores())).to_text()
+    assert re.search(r"ok +policySchemaVersion +any: none is set yet +ruflo-flywheel", text)
+    assert re.search(r"ok +promotedAt +none +none", text)
+
+
 def test_a_breached_slice_shows_in_every_form(judged):
     review = judged.flywheel.review(evaluate(judged, policy(1), sliced_scores(-0.25)))
     assert [(m.role, m.metric, m.slice, m.verdict) for m in review.metrics] == [

@@ -172,6 +172,8 @@ def term_values(term: Term) -> tuple[str, str]:
         "none" if text is None else _IDENTIFIER.sub(lambda found: short(found[0]), text)
         for text in (term.expected, term.actual)
     )
+    if term.holds and term.expected is None and term.actual is not None:
+        expected = "any: none is set yet"  # The store adopts the receipt's at its promotion.
     return expected, actual
 
 
