@@ -140,7 +140,7 @@ def test_an_edited_pointer_is_refused_even_with_its_hash_mended(victim):
     assert refused(StoreDamaged, read, victim, LEDGER).code == "unproven_policy"
 
 
-def test_a_proof_vouches_for_a_policy_of_rules_1_that_its_id_does_not_name(monkeypatch):
+def test_a_policy_of_rules_1_that_its_id_does_not_name_is_still_read(monkeypatch):
     world = simulated().create(policy_schema_version="ruflo.retrieval-policy/v2")
     as_ruflos = {"evidence": Evidence(CorpusRoles([], [], []), {}, {})}
     receipt_id = world.submit(candidate={"version": "1.0"}, edit=as_ruflos)
@@ -150,10 +150,14 @@ def test_a_proof_vouches_for_a_policy_of_rules_1_that_its_id_does_not_name(monke
         patched.setattr(epochs, "candidate_of", lambda payload: {})
         world.promote(receipt_id)
     rewrite_in_format_1(world)
+    assert read(world).params == {"version": 1}  # As release 1.0 reads it.
     world.flywheel.trust_key(key("other").key_id, **ORDER)
     assert world.open().audit().valid and read(world, LEDGER).params == {"version": 1}
     forge_pointer(world, params={"version": 2})
     assert refused(StoreDamaged, read, world, LEDGER).code == "unproven_policy"
+    assert refused(StoreDamaged, read, world).code == "pointer_damaged"
+    world.put(JOURNAL, None)
+    assert refused(StoreDamaged, read, world).code == "pointer_damaged"
 
 
 def test_a_proof_tells_apart_two_policies_of_one_id():

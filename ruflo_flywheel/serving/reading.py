@@ -1,11 +1,12 @@
-"""Reading the served policy: no lock, no secret and no journal."""
+"""Reading the served policy: no lock, no secret and, as a rule, no journal."""
 
 import time
 from collections.abc import Collection, Sequence
 from typing import cast
 
+from ..common.exact import as_served, exact_id
 from ..core.proof import is_vouched_for
-from ..errors import BadInput, StoreDamaged
+from ..errors import BadInput, FlywheelError, StoreDamaged
 from ..inputs.files import FilePath
 from ..inputs.keys import KeySource, read_public_keys
 from ..receipts.exact_policy import is_named_by
@@ -38,7 +39,10 @@ def read_served_policy(
         pointer = _read_whole_pointer(host.disk, layout)
         if ledger_public_key is not None:
             pointer = _proven(host.disk, layout, pointer, read_pins(ledger_public_key))
-        elif not is_named_by(pointer.champion_ref, pointer.params):
+        elif not (
+            is_named_by(pointer.champion_ref, pointer.params)
+            or _is_in_journal(host, layout, pointer)
+        ):
             raise _damaged(layout)
     return ServedPolicy(
         pointer.params,
@@ -83,6 +87,23 @@ def _read_whole_pointer(disk: Disk, layout: Layout) -> Pointer:
     if pointer is None or pointer.champion_id != pointer.champion_ref:
         raise _damaged(layout)
     return pointer
+
+
+def _is_in_journal(host: Host, layout: Layout, pointer: Pointer) -> bool:
+    """Say whether the journal's epoch serves this policy, for one that its ID does not name.
+
+    Rules 1 and an import serve the text "1.0" as the number 1, which loses what the ID covers.
+    """
+    from ..storage.store import Store
+
+    store = Store(layout, host, lock_timeout_s=0)
+    try:
+        champion = store.read(lambda survey: survey.history.champion_of(pointer.serving_epoch))
+    except FlywheelError:  # No store is here, or it cannot be read.
+        return False
+    if champion is None or champion.ref != pointer.champion_ref:
+        return False
+    return exact_id(as_served(champion.params, champion.rules_version)) == exact_id(pointer.params)
 
 
 def _damaged(layout: Layout) -> StoreDamaged:
