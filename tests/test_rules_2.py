@@ -251,6 +251,24 @@ def test_a_true_receipt_that_was_registered_with_a_wrong_time_costs_no_history(v
     ]
 
 
+@pytest.mark.parametrize("held", ["unknown", "registered"])
+def test_a_registration_of_format_1_that_adds_another_receipt_is_damage(victim, held):
+    data = victim.receipt()
+    receipt_id = json.loads(data)["payload"]["receiptId"]
+    if held == "registered":
+        victim.flywheel.register_receipt(data)
+    rewrite_in_format_1(victim)
+    request, before = Register(receipt_id, SIGNER, msgspec.Raw(data)), victim.history().state
+    steps = [AddReceipt(OTHER_ID, SIGNER, victim.now_ms, historic=False)]
+    sealed = seal(before, request, steps, victim.host.moment(), 1, None)
+    victim.flywheel._project.store.write(lambda writer: writer.append(*sealed), keyless=True)
+    for look in (victim.flywheel.receipts, lambda: victim.flywheel.export_ruflo("/exported")):
+        damage = refused(StoreDamaged, look)
+        assert (damage.code, damage.offset) == ("journal_damaged", before.length)
+    repair(victim)
+    assert OTHER_ID not in [receipt.receipt_id for receipt in victim.flywheel.receipts()]
+
+
 def test_a_junk_registration_that_was_promoted_is_damage(victim):
     lie = victim.receipt(edit={"corpus_hash": OTHER_ID})
     receipt_id = register_unchecked(victim, lie)

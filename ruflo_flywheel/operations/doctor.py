@@ -66,7 +66,10 @@ def _checks(project: Project) -> Iterator[tuple[str, Callable[[Project], str]]]:
 
 def _run(project: Project, name: str, check: Callable[[Project], str]) -> Check:
     try:
-        with reporting(project.layout.root, writing=False):
+        with (
+            reporting(project.layout.root, writing=False),
+            project.store.journal.reporting_damage(),
+        ):
             return Check(name, True, check(project), None)
     except Unwell as unwell:
         return Check(name, False, unwell.problem, unwell.remedy)

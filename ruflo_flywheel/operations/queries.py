@@ -6,7 +6,7 @@ from itertools import islice
 
 from ..core.history import JournalHistory, UnreadableReceipt, criteria_payload_of, synopsis_of
 from ..core.ledger import LedgerCommit
-from ..core.records import Commit
+from ..core.records import Commit, Malformed
 from ..core.steps import RecordCommit
 from ..errors import BadInput
 from ..receipts.model import Synopsis
@@ -51,14 +51,17 @@ def _checked_limit(limit: int | None) -> int | None:
 
 def _summary(history: JournalHistory, ordinal: int) -> ReceiptSummary:
     copy = history.copy_at(ordinal)
-    receipt = criteria_payload_of(copy) or synopsis_of(copy)
     entry = history.state.entry(copy.receipt_id)
+    if entry is None or entry.ordinal != ordinal:  # Replay refuses this only under rules 2.
+        offset = history.state.copies.get((ordinal, 0)) or 0
+        raise Malformed("a registration adds another receipt than it holds", offset)
+    receipt = criteria_payload_of(copy) or synopsis_of(copy)
     return ReceiptSummary(
         receipt_id=copy.receipt_id,
         candidate_id=receipt.candidate_id,
         baseline_ref=receipt.baseline_ref,
         decision=receipt.decision,
-        signed=bool(entry and entry.signed),
+        signed=entry.signed,
         issued_at=receipt.issued_at,
         state=history.state.receipt_state(copy.receipt_id),
         anchor_ref=receipt.anchor_ref if isinstance(receipt, Synopsis) else None,

@@ -74,8 +74,9 @@ def _write_store(
 
 def ruflo_state(project: Project) -> JsonObject:
     """Return the history as ruflo's own store would hold it."""
-    ledger = project.store.read(lambda survey: RufloLedger(project.store, survey.state.length))
-    state: JsonObject = msgspec.to_builtins(ledger.ruflo_state())
+    store = project.store
+    theirs = store.read(lambda survey: RufloLedger(store, survey.state.length).ruflo_state())
+    state: JsonObject = msgspec.to_builtins(theirs)
     return state
 
 
@@ -83,7 +84,7 @@ def export_ruflo(project: Project, folder: FilePath) -> OrderResult:
     """Write the history into `folder` as a store of ruflo's own."""
     target = Layout(folder)
     require_elsewhere(project.layout, target)
-    with reporting(target.root, writing=True):
+    with reporting(target.root, writing=True), project.store.journal.reporting_damage():
         state = export_store(project.store, target)
     commits = counted(state.commit_count, "commit")
     reason = f"Exported {commits} and {counted(state.receipt_count, 'receipt')}."
