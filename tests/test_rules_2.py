@@ -269,6 +269,19 @@ def test_a_registration_of_format_1_that_adds_another_receipt_is_damage(victim, 
     assert OTHER_ID not in [receipt.receipt_id for receipt in victim.flywheel.receipts()]
 
 
+@pytest.mark.parametrize(
+    "pairs", ["none", [{"taskId": "t", "baselineScore": "low", "candidateScore": "1"}]]
+)
+def test_a_junk_registration_has_no_task_scores(victim, pairs):
+    receipt = json.loads(victim.receipt())
+    receipt["payload"]["pairedOutcomes"] = pairs
+    request = Register(receipt["payload"]["receiptId"], SIGNER, msgspec.Raw(canonical(receipt)))
+    victim.flywheel._project.store.write(lambda writer: writer.commit(request, None))
+    assert not victim.flywheel.review(request.receipt_id).promotable
+    error = refused(BadInput, victim.flywheel.task_scores, request.receipt_id)
+    assert error.code == "invalid_receipt"
+
+
 def test_a_junk_registration_that_was_promoted_is_damage(victim):
     lie = victim.receipt(edit={"corpus_hash": OTHER_ID})
     receipt_id = register_unchecked(victim, lie)

@@ -219,8 +219,13 @@ def task_scores(explanation: Explanation) -> list[TaskScores]:
     payload = explanation.receipt.receipt["payload"]
     if explanation.receipt.report:
         return msgspec.convert(payload["scores"], Scores).by_task()
-    outcomes = msgspec.convert(payload.get("pairedOutcomes", []), list[PairedOutcome])
-    return [
-        TaskScores(task_id, {SCORE: float(baseline)}, {SCORE: float(candidate)})
-        for task_id, baseline, candidate in map(msgspec.structs.astuple, outcomes)
-    ]
+    try:
+        outcomes = msgspec.convert(payload.get("pairedOutcomes", []), list[PairedOutcome])
+        return [
+            TaskScores(task_id, {SCORE: float(baseline)}, {SCORE: float(candidate)})
+            for task_id, baseline, candidate in map(msgspec.structs.astuple, outcomes)
+        ]
+    except (msgspec.ValidationError, ValueError):  # Anyone can append a registration.
+        receipt_id = explanation.receipt.state.receipt_id
+        reason = f"The registration of {receipt_id} holds no scores that can be read."
+        raise BadInput("invalid_receipt", reason) from None
