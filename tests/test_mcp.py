@@ -11,7 +11,7 @@ from mcp import Client, StdioServerParameters
 from mcp.types import ElicitResult
 
 from faultsuite.fixtures import key
-from faultsuite.world import JOURNAL, POINTER
+from faultsuite.world import JOURNAL, ORDER, POINTER
 from ruflo_flywheel.mcp.server import Scoring, build_server
 
 from .support import COMMAND, OTHER_ID, ROOT
@@ -175,6 +175,19 @@ def test_evaluate_runs_only_the_operators_scorer_and_promotes_nothing(project):
 
     options = "--tasks", "tasks.json", "--scorer", scorer, "--private-key", "../signer.pem"
     talk(over_stdio(*options), conversation)
+
+
+def test_evaluate_gives_the_way_out_where_gates_are_required(project):
+    criteria = {"goals": [{"metric": "score"}], "required_gates": ["safety"]}
+    project.flywheel.reconfigure(criteria=criteria, **ORDER)
+    scoring = Scoring({"t": {}}, ["true"], key("signer").to_pem())
+
+    async def conversation(call, _):
+        text = await call("evaluate", candidate={"weight": 0.75})
+        assert "missing_gate: " in text and "`ruflo-flywheel evaluate` with --gate" in text
+        assert (await call("status"))["criteria"]["requiredGates"] == ["safety"]
+
+    talk(build_server(project.flywheel, scoring=scoring), conversation)
 
 
 def test_an_unknown_argument_is_an_error_for_every_tool(project):

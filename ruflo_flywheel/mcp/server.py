@@ -15,6 +15,7 @@ from ..common.text import visible
 from ..common.types import Strict
 from ..common.values import JsonObject
 from ..core.terms import failed
+from ..errors import BadInput
 from ..evaluation.evaluate import EvaluationInput
 from ..evaluation.scorers.options import ScorerOptions, check_scorer_options
 from ..evaluation.tasks import read_tasks
@@ -39,6 +40,11 @@ from .typed import TypedServer, as_tool_errors
 _INSTRUCTIONS = (
     "The promotion authority of one project. A promotion changes the policy that is served. "
     "Use dry_run first, and promote only when the person has asked for it."
+)
+_NO_GATES = (
+    "The criteria require gates, which this tool cannot report. Have the person run "
+    "`ruflo-flywheel evaluate` with --gate NAME=true|false for each of the `requiredGates` that "
+    "`status` lists. If that is in another copy of the store, give its receipt to `register`."
 )
 
 
@@ -173,8 +179,13 @@ def build_server(
                 group_column=group_column,
                 **options,
             )
-            with saving_a_stranded_receipt():
-                return flywheel.evaluate_flywheel_candidate(given)
+            try:
+                with saving_a_stranded_receipt():
+                    return flywheel.evaluate_flywheel_candidate(given)
+            except BadInput as error:
+                if error.code == "missing_gate":  # Its own advice is an option that no tool has.
+                    raise BadInput(error.code, _NO_GATES) from None
+                raise
 
     return server
 
