@@ -398,6 +398,10 @@ def test_the_file_as_an_editor_saves_it(fleet, first, edit):
         (b"remote =", b"<<<<<<< HEAD\nremote =", "line 3"),
         (b"s3://", b"https://", "remote must be"),
         (b"remote =", b"policies = 3\nremote =", "policies"),
+        (b"remote =", b"[policies.Router]\nremote =", "'Router': A policy's name has"),
+        (b"remote =", b"[policies.router]\n# remote =", "'router': Object missing"),
+        pytest.param(b"remote =", b"a = %s\nremote =" % (b"9" * 5000), "digits", id="long number"),
+        pytest.param(b"remote =", b"#" * 2**20 + b"\nremote =", "limit", id="long file"),
     ],
 )
 def test_a_mistake_in_the_file_is_named(fleet, first, old, new, named):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from .. import limits
 from ..common.keys import KeyId
 from ..common.types import Uuid7
 from ..common.values import decode_text
@@ -33,7 +34,7 @@ class Origin(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class _Named(msgspec.Struct):
-    policies: dict[str, Origin]
+    policies: dict[str, object]
 
 
 def read_config(disk: Disk, root: Path) -> dict[str | None, Origin]:
@@ -42,14 +43,20 @@ def read_config(disk: Disk, root: Path) -> dict[str | None, Origin]:
     if disk.info(path) is None:
         return {}
     origins: dict[str | None, Origin] = {}
+    data, where = disk.read(path, 0, _MAX_BYTES + 1), ""
+    limits.enforce(len(data), _MAX_BYTES, "bytes", str(path))
+    text = decode_text(data, str(path))
     try:
-        unnamed = tomllib.loads(decode_text(disk.read(path, 0, _MAX_BYTES), str(path)))
+        unnamed = tomllib.loads(text)
         named = msgspec.convert({"policies": unnamed.pop("policies", {})}, _Named).policies
         if unnamed:
             origins[None] = msgspec.convert(unnamed, Origin)
-        origins |= {checked_name(name): origin for name, origin in named.items()}
-    except (tomllib.TOMLDecodeError, msgspec.ValidationError, RecursionError) as error:
-        reason = f"{path} cannot be used: {error}. Correct it, or take it from git again."
+        for name, table in named.items():
+            where = f" in the table of the policy {name!r:.80}"
+            origins[checked_name(name)] = msgspec.convert(table, Origin)
+    except (ValueError, msgspec.ValidationError, RecursionError, BadInput) as error:
+        problem = str(error).removesuffix(".")
+        reason = f"{path} cannot be used{where}: {problem}. Correct it, or take it from git again."
         raise BadInput("invalid_config", reason) from None
     return {
         name: msgspec.structs.replace(origin, remote=checked_url(origin.remote, f"{path}: remote"))
