@@ -81,6 +81,12 @@ def test_what_git_would_take(sound, cli):
     assert "git rm --cached" in failing(cli)["git"]
 
 
+def test_git_must_not_take_an_approvers_key_either(sound, cli):
+    sound.flywheel.trust_key(key("other").key_id, role="approver", **ORDER)
+    Path("approver.pem").write_bytes(key("other").to_pem())
+    assert failing(cli).keys() == {"git"} and "would take approver.pem" in cli("doctor").out
+
+
 def test_every_store_of_the_project_is_checked(sound, cli):
     assert cli("init", "--name", "router", "--policy", ROOT / "examples" / "policy.json").code == 0
     Path(".claude-flow/harness-active-policy-router.json").unlink()

@@ -197,7 +197,7 @@ def _exposed_keys(project: Project) -> Iterator[str]:
     for name in git.stageable(root, ["*.pem", "*.key"]):
         with suppress(BadInput):  # It is no private key.
             key_id = read_signing_key(root / name).key_id
-            if key_id in (state.ledger_key, *state.trust.trusted_keys):
+            if key_id in (state.ledger_key, *state.trust.trusted_keys, *state.approvers):
                 yield name
 
 
