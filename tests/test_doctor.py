@@ -91,3 +91,8 @@ def test_every_store_of_the_project_is_checked(sound, cli):
     assert cli("init", "--name", "router", "--policy", ROOT / "examples" / "policy.json").code == 0
     Path(".claude-flow/harness-active-policy-router.json").unlink()
     assert failing(cli) == {"router: pointer": "Run `ruflo-flywheel recover --name router`."}
+
+
+def test_a_remedy_acts_on_the_store_that_failed(sound, cli):
+    assert cli("init", "--name", "router", "--no-one-call-trust").code == 0
+    assert "--confirm --name router`" in failing(cli)["router: signers"]

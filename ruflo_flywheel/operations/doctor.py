@@ -111,7 +111,7 @@ def _signers(project: Project) -> str:
     state = _state(project)
     trust, is_open = state.trust, state.permissions.one_call_trust
     if not (trust.trusted_keys or is_open):
-        remedy = "Run `ruflo-flywheel keys trust FILE --reason TEXT --confirm`."
+        remedy = f"Run `{project.layout.command('keys trust FILE --reason TEXT --confirm')}`."
         raise Unwell("No signer is trusted, so nothing can be promoted.", remedy)
     others = "A call may trust others." if is_open else "No call can trust another."
     _require_enough_approvers(project, state)
