@@ -8,6 +8,7 @@ import pytest
 
 from faultsuite.fixtures import key
 from faultsuite.world import JOURNAL, ORDER, POINTER
+from ruflo_flywheel import Flywheel
 from ruflo_flywheel.ruflo.fence import RufloPaths
 
 from .ruflo_support import git
@@ -96,3 +97,19 @@ def test_every_store_of_the_project_is_checked(sound, cli):
 def test_a_remedy_acts_on_the_store_that_failed(sound, cli):
     assert cli("init", "--name", "router", "--no-one-call-trust").code == 0
     assert "--confirm --name router`" in failing(cli)["router: signers"]
+
+
+def test_a_store_that_is_still_to_be_fetched_is_checked_too(sound, cli, monkeypatch):
+    status, opened = sound.flywheel.status(), []
+
+    def open_without_fetching(root, *, name, **_):
+        opened.append(name)
+        return sound.flywheel
+
+    monkeypatch.setattr(Flywheel, "open", open_without_fetching)
+    Path("flywheel.toml").write_text(
+        f'[policies.router]\nremote = "s3://bucket/router"\nlineage = "{status.state.lineage_id}"\n'
+        "ledger_public_keys = []\n"
+    )
+    cli("doctor")
+    assert opened == [None, "router"]

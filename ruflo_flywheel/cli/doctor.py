@@ -6,6 +6,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ..common.text import table
+from ..errors import BadInput
+from ..operations.policies import policy_names
 from ..results import Diagnosis
 from ..storage.durable import reporting
 from ..storage.host import SYSTEM
@@ -32,6 +34,9 @@ def _names(call: Call) -> list[str | None]:
         return [call.name]
     with reporting(Path(), writing=False):
         root = Path(call.project_root or find_any_project(Path.cwd(), SYSTEM.disk))
+    try:
+        return policy_names(root, SYSTEM.disk) or [None]
+    except BadInput:  # A mistake in flywheel.toml must not keep the stores here from their checks.
         return store_names(root, SYSTEM.disk) or [None]
 
 
