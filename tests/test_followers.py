@@ -3,7 +3,9 @@
 import json
 import queue
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -176,6 +178,22 @@ def test_a_thread_polls_a_web_server_and_outlives_a_callback_that_fails(store, w
             store.advance(epoch)
             assert epochs.get(timeout=60) == epoch
     assert follower.policy.params == policy(3)
+
+
+def test_an_answer_that_is_cut_short_is_a_failure_and_no_forgery(tmp_path, monkeypatch):
+    class HangsUp(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: 900\r\n\r\n{")
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with HTTPServer(("127.0.0.1", 0), HangsUp) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        try:
+            error = refused(StorageFailed, follow, url, tmp_path, ledger_public_key=PIN)
+        finally:
+            server.shutdown()
+    assert error.code == "remote_failed" and "cut short" in error.reason
 
 
 def test_followers_can_share_a_folder(store, web, tmp_path):

@@ -107,6 +107,8 @@ class WebFolder:
         try:
             with urlopen(f"{self._url}/{name}", timeout=_SILENCE_TIMEOUT_S) as answer:
                 data: bytes = answer.read(max_bytes + 1)
+                if answer.length and len(data) <= max_bytes:  # `read` takes a cut for the end.
+                    raise _failure(self._url, "the answer was cut short")
         except HTTPError as error:
             error.close()
             # To someone who may not list a bucket, S3 says 403 of an object that is not there.
