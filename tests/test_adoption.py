@@ -12,7 +12,14 @@ import pytest
 from faultsuite.fixtures import key, scores
 from faultsuite.watched import Watched
 from faultsuite.world import ORDER
-from ruflo_flywheel import BadInput, EvaluationInput, Flywheel, StorageFailed, read_served_policy
+from ruflo_flywheel import (
+    BadInput,
+    EvaluationInput,
+    Flywheel,
+    FlywheelError,
+    StorageFailed,
+    read_served_policy,
+)
 from ruflo_flywheel.common.keys import public_pem
 from ruflo_flywheel.ruflo import retrieval
 from ruflo_flywheel.ruflo.fence import RufloPaths
@@ -152,6 +159,12 @@ def test_a_project_that_cannot_be_adopted_is_left_as_it_is(used, tmp_path):
     before = files_in(tmp_path)
     assert ".mcp.json" in refused(BadInput, Flywheel.adopt_ruflo, ".").reason
     assert files_in(tmp_path) == before
+
+
+def test_a_loop_of_links_is_an_error_of_ours(used):
+    Path(".mcp.json").unlink()
+    Path(".mcp.json").symlink_to(".mcp.json")
+    assert ".mcp.json" in refused(FlywheelError, Flywheel.adopt_ruflo, ".").reason
 
 
 UNDONE = {

@@ -5,6 +5,7 @@ A team shares that file, so the entry names our command and no path.
 
 import copy
 import json
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -28,7 +29,8 @@ class McpConfig:
     """A project's `.mcp.json` as it was read. A project without one has no entries."""
 
     def __init__(self, disk: Disk, root: Path) -> None:
-        self._disk, self.path = disk, (root / ".mcp.json").resolve()
+        # Path.resolve would raise RuntimeError at a loop of links.
+        self._disk, self.path = disk, Path(os.path.realpath(root / ".mcp.json"))
         self._info = disk.info(self.path)
         self.data = disk.read(self.path, 0, limits.INPUT_BYTES + 1) if self._info else b"{}"
         self._document = _parse(self.data, self.path)
