@@ -252,7 +252,7 @@ def test_a_true_receipt_that_was_registered_with_a_wrong_time_costs_no_history(v
 
 
 @pytest.mark.parametrize("held", ["unknown", "registered"])
-def test_a_registration_of_format_1_that_adds_another_receipt_is_damage(victim, held):
+def test_a_registration_of_format_1_that_adds_another_receipt_is_junk(victim, held):
     data = victim.receipt()
     receipt_id = json.loads(data)["payload"]["receiptId"]
     if held == "registered":
@@ -262,11 +262,13 @@ def test_a_registration_of_format_1_that_adds_another_receipt_is_damage(victim, 
     steps = [AddReceipt(OTHER_ID, SIGNER, victim.now_ms, historic=False)]
     sealed = seal(before, request, steps, victim.host.moment(), 1, None)
     victim.flywheel._project.store.write(lambda writer: writer.append(*sealed), keyless=True)
-    for look in (victim.flywheel.receipts, lambda: victim.flywheel.export_ruflo("/exported")):
-        damage = refused(StoreDamaged, look)
-        assert (damage.code, damage.offset) == ("journal_damaged", before.length)
-    repair(victim)
-    assert OTHER_ID not in [receipt.receipt_id for receipt in victim.flywheel.receipts()]
+    true_ones = [receipt_id] if held == "registered" else []
+    assert [receipt.receipt_id for receipt in victim.flywheel.receipts()] == true_ones
+    assert list(victim.flywheel.ruflo_state()["receiptStates"]) == true_ones
+    assert victim.flywheel.export_ruflo("/exported").success
+    assert [(f.code, f.offset) for f in victim.open().audit().findings] == [
+        ("wrong_decision", before.length)
+    ]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from itertools import islice
 
 from ..core.history import JournalHistory, UnreadableReceipt, criteria_payload_of, synopsis_of
 from ..core.ledger import LedgerCommit
-from ..core.records import Commit, Malformed
+from ..core.records import Commit
 from ..core.steps import RecordCommit
 from ..errors import BadInput
 from ..receipts.model import Synopsis
@@ -53,8 +53,7 @@ def _summary(history: JournalHistory, ordinal: int) -> ReceiptSummary:
     copy = history.copy_at(ordinal)
     entry = history.state.entry(copy.receipt_id)
     if entry is None or entry.ordinal != ordinal:  # Replay refuses this only under rules 2.
-        offset = history.state.copies.get((ordinal, 0)) or 0
-        raise Malformed("a registration adds another receipt than it holds", offset)
+        raise UnreadableReceipt("a registration adds another receipt than it holds")
     receipt = criteria_payload_of(copy) or synopsis_of(copy)
     return ReceiptSummary(
         receipt_id=copy.receipt_id,

@@ -10,7 +10,7 @@ from ..common.canonical import canonical, content_id
 from ..common.values import JsonObject
 from ..core import requests as r
 from ..core import steps as s
-from ..core.history import JournalHistory, synopsis_of
+from ..core.history import Copy, JournalHistory, synopsis_of
 from ..core.ledger import LedgerCommit
 from ..core.records import Transaction
 from ..core.replay import EMPTY
@@ -65,7 +65,7 @@ def write_ruflo_store(store: Store, ledger: "RufloLedger", paths: RufloPaths) ->
 
     with new_folder(disk, paths.folder, access, host.new_id(host.clock())) as folder:
         disk.make_folder(folder / paths.receipts.name, access)
-        for receipt_id in ledger.history.state.receipts.changes():
+        for receipt_id in ledger.receipt_ids():
             name = f"{receipt_id.removeprefix('sha256:')}.json"
             write(folder / paths.receipts.name / name, ledger.receipt(receipt_id))
         write(folder / paths.state.name, canonical(ledger.ruflo_state()))
@@ -80,6 +80,7 @@ class RufloLedger:
         self._tests: dict[str, int] = {}
         self._resets: list[JsonObject] = []
         self._since_reset: set[str] = set()  # Only these receipts can still be pending.
+        self._held: set[str] = set()  # Under rules 1, junk can add a receipt that it does not hold.
         state = EMPTY
         for transaction, after in store.journal.replay(EMPTY, length):
             require_ruflos_rule(after.criteria)
@@ -87,11 +88,15 @@ class RufloLedger:
             state = after
         self.history = JournalHistory(state, store.journal.transaction_at)
 
+    def receipt_ids(self) -> list[str]:
+        """List the receipts of which the journal holds a copy."""
+        return [key for key in self.history.state.receipts.changes() if key in self._held]
+
     def receipt(self, receipt_id: str) -> bytes:
         """Return the one copy that ruflo keeps: the one promoted, or else the best signed."""
         used, trusted = self._signers.get(receipt_id), self.history.state.trust.trusted_keys
         best = max(
-            self.history.copies(receipt_id),
+            self._copies(receipt_id),
             key=lambda c: (bool(used) and c.signer == used, c.signer in trusted, bool(c.signer)),
         )
         return bytes(best.receipt)
@@ -116,7 +121,7 @@ class RufloLedger:
             serving_epoch=epoch,
             materialized_serving_epoch=epoch,
             served_champion_ref=champion_ref,
-            receipt_states={key: state.receipt_state(key) for key in state.receipts.changes()},
+            receipt_states={key: state.receipt_state(key) for key in self.receipt_ids()},
             commits=self._commits,
             sequential_tests=self._tests | lost,
             sequential_resets=self._resets,
@@ -124,15 +129,21 @@ class RufloLedger:
             evidence_epoch_started_at=state.evidence.not_before or UNSET,
         )
 
+    def _copies(self, receipt_id: str) -> list[Copy]:
+        """List a receipt's copies, less any junk that was added under its ID and holds another."""
+        entry = self.history.state.entry(receipt_id)
+        if entry is None:
+            return []
+        added = (self.history.copy_at(entry.ordinal, number) for number in range(entry.copies))
+        return [copy for copy in added if copy.receipt_id == receipt_id]
+
     def _signed_policy(self) -> JsonObject | None:
         """Return the champion in the form that its ID names."""
-        params, champion_ref = (
-            self.history.state.params,
-            self.history.state.active.active_champion_ref,
-        )
+        state = self.history.state
+        params, champion_ref = state.params, state.active.active_champion_ref
         its_commits = (commit for commit in self._commits if commit.candidate_id == champion_ref)
         for commit in its_commits:
-            if copies := self.history.copies(commit.receipt_id):
+            if copies := self._copies(commit.receipt_id):
                 return synopsis_of(copies[0]).candidate_policy
         if params is None:
             return None
@@ -164,6 +175,8 @@ class RufloLedger:
         for step in transaction.steps:
             if isinstance(step, s.AddReceipt):
                 self._since_reset.add(step.receipt_id)
+                if (copy := r.stored_receipt(request)) and copy.receipt_id == step.receipt_id:
+                    self._held.add(step.receipt_id)
             elif isinstance(step, s.RecordCommit):
                 self._commits.append(step.commit)
             elif isinstance(step, s.SpendTest | s.ConsumeReceipt) and step.test_index:
