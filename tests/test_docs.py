@@ -14,6 +14,7 @@ from .support import ROOT, TESTS, execute
 from .test_cli import LEAVES
 
 README = ROOT / "README.md"
+PROMPTS = ROOT / "docs" / "prompts.md"
 PAGES = [
     README,
     ROOT / "CHANGELOG.md",
@@ -56,8 +57,9 @@ def play(page):
 def test_transcripts_and_code_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(ROOT / "examples", tmp_path / "ranker"))
     if blocks(page, "console"):
-        for earlier in dict.fromkeys([README, page]):
-            play(earlier)
+        if page not in (README, PROMPTS):  # These two begin in a new folder, and others go on.
+            play(README)
+        play(page)
     ran = execute(sys.executable, "-c", "\n".join(blocks(page, "python")))
     assert (ran.code, ran.err) == (0, "")
 

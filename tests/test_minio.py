@@ -24,7 +24,7 @@ from ruflo_flywheel.storage.bucket import open_bucket
 
 from .minio import PASSWORD, forward, serving
 from .support import COMMAND, ROOT, WHY, execute, refused
-from .test_docs import blocks
+from .test_docs import PROMPTS, blocks, play
 
 PIN = key("ledger").key_id
 
@@ -173,6 +173,16 @@ def test_the_manuals_commands_and_code_run(minio, tmp_path, monkeypatch):
         code = "".join(blocks("docs/teams.md", language)).replace("s3://bucket/ranker", url)
         ran = execute(*words, code)
         assert code and (ran.code, ran.err) == (0, "")
+
+
+def test_the_manuals_prompt_reaches_a_follower_and_is_rolled_back(minio, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(ROOT / "examples", tmp_path / "support"))
+    play(PROMPTS)
+    code = "".join(blocks(PROMPTS, "sh")).replace("s3://bucket/support", minio.new_url())
+    ran = execute("sh", "-ec", code)
+    assert (ran.code, ran.err) == (0, "") and "Serving epoch 1," in ran.out
+    served = read_served_policy("../server")
+    assert (served.serving_epoch, served.params) == (2, {"text": "Old: {{a}}\n"})
 
 
 def test_with_no_network_reading_goes_on_and_writing_exits_4(url, project, relay):
