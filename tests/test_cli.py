@@ -42,6 +42,11 @@ def test_every_help_has_an_example_that_parses(cli, path):
     assert LEAVES[leaf].make_context(program, words[len(leaf) :]).params["as_json"] is False
 
 
+def test_init_says_that_a_given_ledger_key_must_be_given_again(cli):
+    assert "--ledger-key" not in cli("init").out
+    assert "not remember --ledger-key" in cli("init", "--name", "b", "--ledger-key", "k.pem").out
+
+
 @pytest.mark.parametrize("path", LEAVES, ids=" ".join)
 def test_with_json_even_a_failure_is_one_json_value(cli, path):
     ran = cli(*path, "--project-root", "absent", "--json", "--no-such-option")

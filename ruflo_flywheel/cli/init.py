@@ -11,6 +11,7 @@ from ..evaluation.criteria_files import criteria_for_goals
 from ..evaluation.policy_files import read_policy
 from ..flywheel import Flywheel
 from ..operations.keygen import make_key_pair
+from ..storage.keyring import LEDGER_KEY_VARIABLE
 from ..storage.layout import CONFIG_FILE, Layout
 from . import frame
 from .frame import PLACE, Call, Reply, command, file_option
@@ -38,9 +39,16 @@ def init(call: Call, policy: str | None, goals: tuple[str, ...], **given: Any) -
     if goals:
         given["criteria"] = criteria_for_goals(goals)
     first = read_policy(policy) if policy else None
-    return describe_new_store(
+    reply = describe_new_store(
         Flywheel.create(call.here, name=call.name, policy=first, **given, **call.handle_options)
     )
+    if call.handle_options["ledger_key"] is None:
+        return reply
+    reminder = (
+        "The store does not remember --ledger-key. Give it to each promotion and order too, "
+        f"or set {LEDGER_KEY_VARIABLE}."
+    )
+    return reply._replace(lines=[*reply.lines, reminder])
 
 
 def describe_new_store(flywheel: Flywheel) -> Reply:
