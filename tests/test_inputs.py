@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives import serialization as s
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 
 from faultsuite.fixtures import key
-from ruflo_flywheel import BadInput
+from ruflo_flywheel import BadInput, Flywheel, read_scores
 from ruflo_flywheel.common.keys import public_pem
 from ruflo_flywheel.evaluation.policy_files import read_policy
 from ruflo_flywheel.inputs.keys import read_public_key, read_signing_key
@@ -65,3 +65,14 @@ def test_a_dash_reads_standard_input_and_a_subfolder_finds_the_project(project):
     below.mkdir(parents=True)
     assert execute(*COMMAND, "register", "-", input=project.receipt().decode(), cwd=below).code == 0
     assert len(project.flywheel.receipts()) == 1
+
+
+@pytest.mark.parametrize("read", [read_policy, read_scores, read_public_key])
+def test_a_closed_standard_input_is_refused(read, monkeypatch):
+    monkeypatch.setattr("sys.stdin", None)
+    assert "closed" in refused(BadInput, read, "-").reason
+
+
+def test_a_path_inside_a_file_that_no_system_could_open_is_refused():
+    criteria = saved('envelope = "a\\u0000b"\n[[goals]]\nmetric = "m"\n', "criteria.toml")
+    assert refused(BadInput, Flywheel.create, "new", criteria=criteria).code == "unreadable_file"

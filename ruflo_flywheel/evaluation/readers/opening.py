@@ -2,8 +2,6 @@
 
 import io
 import os
-import re
-import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -12,12 +10,9 @@ import msgspec
 
 from ... import limits
 from ...errors import BadInput
-from ...inputs.files import FilePath, name_of
+from ...inputs.files import FilePath, name_of, open_input
 
 T = TypeVar("T")
-
-# A NUL, or half of a surrogate pair that stands for no byte.
-_NOT_IN_A_PATH = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
 
 
 class Source:
@@ -76,15 +71,8 @@ class Source:
 @contextmanager
 def open_source(path: FilePath, byte_limit: int) -> Iterator[Source]:
     """Open a file, or standard input for `-`."""
-    name = os.fsdecode(name_of(path))
-    if _NOT_IN_A_PATH.search(name):
-        raise BadInput("unreadable_file", f"{name!r:.300} is not a path. Check it.")
-    try:
-        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
-            yield Source(file, name, byte_limit)
-    except OSError as error:
-        reason = f"{name:.300} cannot be read: {error.strerror or error}. Check the path."
-        raise BadInput("unreadable_file", reason) from None
+    with open_input(path) as file:
+        yield Source(file, name_of(path), byte_limit)
 
 
 def whole_text(lines: Iterable[str], source: str) -> str:
