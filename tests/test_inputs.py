@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives import serialization as s
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 
 from faultsuite.fixtures import key
-from ruflo_flywheel import BadInput, Flywheel, read_scores
+from ruflo_flywheel import BadInput, Flywheel, read_scores, read_tasks
 from ruflo_flywheel.common.keys import public_pem
 from ruflo_flywheel.evaluation.policy_files import read_policy
 from ruflo_flywheel.inputs.keys import read_public_key, read_signing_key
@@ -76,3 +76,9 @@ def test_a_closed_standard_input_is_refused(read, monkeypatch):
 def test_a_path_inside_a_file_that_no_system_could_open_is_refused():
     criteria = saved('envelope = "a\\u0000b"\n[[goals]]\nmetric = "m"\n', "criteria.toml")
     assert refused(BadInput, Flywheel.create, "new", criteria=criteria).code == "unreadable_file"
+
+
+@pytest.mark.parametrize("read", [read_policy, read_scores, read_tasks])
+def test_a_private_key_in_place_of_another_file_is_named_as_one(read):
+    error = refused(BadInput, read, saved(key("signer").to_pem().decode(), "signer.pem"))
+    assert error.code == "invalid_key" and "signer.pem holds a private key" in error.reason

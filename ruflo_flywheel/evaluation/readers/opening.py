@@ -10,7 +10,8 @@ import msgspec
 
 from ... import limits
 from ...errors import BadInput
-from ...inputs.files import FilePath, name_of, open_input
+from ...inputs.files import FilePath, misplaced_key, name_of, open_input
+from ...redaction import begins_with_private_key
 
 T = TypeVar("T")
 
@@ -70,8 +71,10 @@ class Source:
 
 @contextmanager
 def open_source(path: FilePath, byte_limit: int) -> Iterator[Source]:
-    """Open a file, or standard input for `-`."""
+    """Open a file that must not be a private key, or standard input for `-`."""
     with open_input(path) as file:
+        if begins_with_private_key(file.peek()):
+            raise misplaced_key(name_of(path))
         yield Source(file, name_of(path), byte_limit)
 
 
