@@ -187,6 +187,7 @@ LAUGHS = "a0: &a0 [ha, ha]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" 
         ("p.yaml", "a: 1\n---\nb: 2\n", "invalid_policy", "another document"),
         ("p.yaml", "a: !!python/name:os.system\n", "invalid_policy", "line 1"),
         ("p.yaml", "a: !!int x\n", "invalid_policy", "not YAML"),
+        ("p.yaml", 'a: "\\UFFFFFFFF"\n', "invalid_policy", "not YAML"),
         ("p.yaml", "a: .inf\n", "invalid_value", "a is inf"),
         ("p.yaml", "1: a\n", "invalid_value", "the key 1"),
         ("p.yaml", "- a\n", "invalid_policy", "object"),

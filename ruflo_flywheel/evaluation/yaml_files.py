@@ -6,7 +6,6 @@ from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
-from ruamel.yaml.error import YAMLError
 
 from .. import limits
 from ..common.values import Json
@@ -41,7 +40,7 @@ def parse_yaml(text: str, source: str) -> Json:
             document = yaml.load(text)
     except RecursionError:
         raise limits.exceeded(limits.NESTING_LEVELS, "levels of nesting", source) from None
-    except (YAMLError, ValueError, TypeError, LookupError, AssertionError) as error:
+    except Exception as error:  # For a bad tag or escape, the library raises almost any kind.
         mark = getattr(error, "problem_mark", None)
         place = f"{source}, line {mark.line + 1}" if mark else source
         problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
