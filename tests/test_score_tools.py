@@ -7,6 +7,7 @@ import zipfile
 from pathlib import Path
 from statistics import fmean
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
@@ -403,3 +404,14 @@ def test_a_row_of_inspects_frame_without_an_id_is_refused():
     rows = list(csv.DictReader(text("inspect/epochs3.csv").splitlines(True)))
     del rows[1]["id"], rows[1]["epoch"]
     assert "line 2 has no task ID" in why("inspect/base.eval", as_lines(rows))
+
+
+@pytest.mark.parametrize(
+    "missing", [None, float("nan"), np.float32("nan"), pd.NA, pd.NaT], ids=repr
+)
+@pytest.mark.parametrize("column", ["id", "document"])
+def test_a_missing_value_in_a_programs_row_names_no_task_and_no_group(column, missing):
+    row = {"id": "None", "document": "nan", "baseline": 0, "candidate": 1}
+    assert means([row], group_column="document") == (1, 0, 1)
+    error = refused(BadInput, means, [row | {column: missing}], group_column="document")
+    assert error.code == "invalid_row"

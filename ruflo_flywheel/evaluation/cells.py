@@ -17,13 +17,14 @@ _NUMBER = re.compile(r"([+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?) 
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")  # As most scores are, and as `float` reads.
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _FAILED_SCORE = re.compile(r"nan|n/?a|null|none|[+-]?inf|error|timeout|skip(ped)?|#[a-z/0]+[!?]?")
+_NO_VALUE = frozenset(("None", "nan", "NaN", "<NA>", "NaT"))  # In Python, numpy and pandas.
 _SWAP_MARKS = str.maketrans(",.", ".,")
 
 
 def to_task_id(label: object, place: str) -> str:
     """Return a task's ID as text. `place` names the row, for the error if it has none."""
     task_id = unicodedata.normalize("NFC", str(label)).strip()
-    if label is None or isinstance(label, (bool, float, dict, list)) or not task_id:
+    if _is_blank(label, task_id) or isinstance(label, (bool, float, dict, list)):
         reason = f"{place} has no task ID. Give it one, as text, or remove the row."
         raise BadInput("invalid_row", reason)
     limits.enforce(len(task_id), limits.NOTE_CHARACTERS, "characters for a task ID", place)
@@ -35,8 +36,7 @@ def to_label(value: object, column: str, place: str) -> str:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     label = unicodedata.normalize("NFC", str(value)).strip()
-    is_nan = isinstance(value, float) and math.isnan(value)
-    if value is None or is_nan or isinstance(value, dict | list) or not label:
+    if _is_blank(value, label) or isinstance(value, dict | list):
         reason = f"{place}: {column} is {value!r:.60}. Give every row a name or a number there."
         raise BadInput("invalid_row", reason)
     limits.enforce(len(label), limits.NOTE_CHARACTERS, f"characters for {column}", place)
@@ -102,6 +102,11 @@ def find_decimal_mark(cells: Iterable[tuple[str, str]], separator: str | None) -
             f"--decimal-mark '{unusual}'. If not, save it without thousands separators.",
         )
     return usual
+
+
+def _is_blank(value: object, text: str) -> bool:
+    """Say whether a cell, which prints as `text`, is empty or a library's mark for no value."""
+    return not text or (text in _NO_VALUE and not isinstance(value, str))
 
 
 def _plain(text: str) -> str:
