@@ -7,7 +7,6 @@ from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
-from .. import limits
 from ..common.canonical import MAX_INTEGER
 from ..common.values import Json, JsonObject, check_value, parse_json
 from ..errors import BadInput
@@ -77,17 +76,11 @@ def require_inside(envelope: JsonObject | None, policy: JsonObject, subject: str
 
 
 def _parse(text: str, source: str) -> Json:
-    import tomllib  # Every command loads this module, and few read criteria.
+    from .toml_files import parse_toml  # Every command loads this module, and few read criteria.
 
     if text.lstrip().startswith("{"):
         return parse_json(text, source)
-    try:
-        return tomllib.loads(text)
-    except ValueError as error:
-        reason = f'{source}: not TOML: {error}. Correct it there. Text needs quotes, as in "10%".'
-        raise BadInput("invalid_criteria", reason) from None
-    except RecursionError:
-        raise limits.exceeded(limits.NESTING_LEVELS, "levels of nesting", source) from None
+    return parse_toml(text, source, "invalid_criteria")
 
 
 class _Table:

@@ -43,19 +43,9 @@ def _parse(text: str, source: str) -> Json:
         from .yaml_files import parse_yaml
 
         return parse_yaml(text, source)
-    return _parse_toml(text, source)
+    from .toml_files import parse_toml
 
-
-def _parse_toml(text: str, source: str) -> Json:
-    import tomllib
-
-    try:
-        return tomllib.loads(text)
-    except RecursionError:
-        raise limits.exceeded(limits.NESTING_LEVELS, "levels of nesting", source) from None
-    except ValueError as error:
-        reason = f"{source}: not TOML ({error}). Correct the file there."
-        raise BadInput("invalid_policy", reason) from None
+    return parse_toml(text, source, "invalid_policy")
 
 
 def _without_pointer(document: Json) -> Json:
