@@ -106,6 +106,12 @@ class Picker:
         return _follow(self._path, cells)
 
 
+def require_distinct(headers: Sequence[object], source: str) -> None:
+    """Refuse a table whose columns are fetched by name, if two have the same one."""
+    if len(set(headers)) < len(headers):
+        raise BadInput("repeated_column", f"{source} has two columns of one name. Rename one.")
+
+
 def _follow(path: Path, value: Json) -> Json:
     for key in path:
         value = value[key]

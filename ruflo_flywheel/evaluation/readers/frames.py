@@ -6,7 +6,7 @@ from typing import Any
 
 from ... import limits
 from ...common.values import Json
-from ...errors import BadInput
+from ..columns import require_distinct
 from ..tables import UNNAMED_INDEX, Cells, Headers, Row, Wanted
 
 
@@ -14,8 +14,7 @@ def read_frame(frame: Any, source: str, wanted: Wanted) -> Iterator[Row]:
     """Yield a frame's rows. A column is converted when its first cell is asked for."""
     limits.enforce(frame.shape[0], limits.TABLE_ROWS, "rows", source)
     names = list(frame.column_names if hasattr(frame, "column_names") else frame.columns)
-    if len(set(names)) < len(names):
-        raise BadInput("repeated_column", f"{source} has two columns of one name. Rename one.")
+    require_distinct(names, source)
     levels = {}
     if hasattr(frame, "iloc"):  # pandas keeps its index apart from its columns.
         for level, name in enumerate(frame.index.names):

@@ -8,7 +8,7 @@ from typing import Any
 
 from ... import limits
 from ...common.values import Json
-from ...errors import BadInput
+from ..columns import require_distinct
 from ..tables import UNNAMED_INDEX, Cells, Headers, Row, Wanted
 from .opening import Source, malformed, missing_extra
 
@@ -72,8 +72,7 @@ def read_parquet(file: Source, wanted: Wanted) -> Iterator[Row]:
         if count != sum(group.num_rows for group in groups):
             raise malformed(file.name, "Parquet", "its counts of rows disagree")
     limits.enforce(count, limits.TABLE_ROWS, "rows", file.name)
-    if len(set(columns.names)) < len(columns.names):
-        raise BadInput("repeated_column", f"{file.name} has two columns of one name. Rename one.")
+    require_distinct(columns.names, file.name)
     index = UNNAMED_INDEX if wanted.scores else _PANDAS_INDEX
     headers = Headers([index if name == _PANDAS_INDEX else name for name in columns.names])
     for row in range(count):
