@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from faultsuite.world import simulated
 from ruflo_flywheel import Change, TaskDifference, Term
 from ruflo_flywheel.common.text import visible
-from ruflo_flywheel.review.markdown import MOST_BYTES
 
 from .test_review import CRITERIA, evaluate, sliced_scores
 
@@ -80,7 +79,7 @@ def test_a_users_text_changes_no_structure_and_stands_only_in_code(before, after
 def test_the_largest_review_fits_in_a_comment_and_says_what_it_leaves_out():
     for text in ("\U0001f600" * 5_000, "`" * 5_000, "|\x00" * 2_500, "a"):
         markdown = filled_with(text, copies=300).to_markdown()
-        assert len(markdown.encode()) <= MOST_BYTES < 65_536
+        assert len(markdown.encode()) <= 60_000
         assert "The rest is left out" in markdown and "only a part" in markdown
         found = structure(markdown)
         assert (found["fence", "code"], found["html_block", ""]) == (2, 2)

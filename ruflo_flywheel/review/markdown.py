@@ -13,7 +13,7 @@ from ..common.text import clipped, counted, visible
 from . import wording
 from .model import Review, ReviewedMetric, TaskDifferences
 
-MOST_BYTES = 60_000  # GitHub takes 65,536 characters, and the caller may want to add some.
+# With the headings these stay under 60,000. GitHub takes 65,536, and the caller may add some.
 _OBSTACLE_BYTES, _CHANGE_BYTES, _METRIC_BYTES = 6_000, 18_000, 14_000
 _TASK_BYTES, _FACT_BYTES, _TERM_BYTES = 8_000, 4_000, 4_000
 _MOST_CHANGED_LINES = 400

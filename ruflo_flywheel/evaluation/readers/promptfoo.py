@@ -54,7 +54,6 @@ class _Result(Struct, rename="camel"):
     named_scores: JsonObject | None = None
     failure_reason: int | None = None
     error: str | None = None
-    latency_ms: float | None = None
 
 
 def results_in(document: Json, source: str) -> Iterator[Row] | None:
