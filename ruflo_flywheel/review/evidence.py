@@ -155,7 +155,8 @@ def _task_differences(
     scores: Scores, metric: str, better: Direction, gains: Sequence[float]
 ) -> TaskDifferences:
     losers = [row for row, gain in enumerate(gains) if gain < 0]
-    wins, sign = sum(gain > 0 for gain in gains), 1 if better == "higher" else -1
+    wins = sum(gain > 0 for gain in gains)
+    sign = 1 if better == "higher" else -1
     worst = [
         TaskDifference(
             scores.task_ids[row],
@@ -177,7 +178,7 @@ def _task_differences(
 
 
 def _profile(gains: Sequence[float]) -> list[float]:
-    """Sort the gains and thin them out. A share gives its extreme, so one bad task still shows."""
+    """Sort the gains, and keep the extreme of each equal share, so that one bad task shows."""
     ordered, length = sorted(gains), min(len(gains), PROFILE_LENGTH)
     edges = [share * len(ordered) // length for share in range(length + 1)]
     shares = [(ordered[start], ordered[end - 1]) for start, end in pairwise(edges)]

@@ -87,7 +87,8 @@ def _interval_plot(row: ReviewedMetric, scale: Scale) -> IntervalPlot:
 def tasks_plot(tasks: TaskDifferences) -> TasksPlot:
     """Make a bar of each difference that is not 0."""
     scale, share = Scale.around([0, *tasks.profile]), 100 / len(tasks.profile)
-    zero, sign = scale.depth(0), 1 if tasks.better == "higher" else -1
+    zero = scale.depth(0)
+    sign = 1 if tasks.better == "higher" else -1
     bars = [
         Bar(
             x=round((position + 0.1) * share, 3),

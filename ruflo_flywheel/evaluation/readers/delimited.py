@@ -36,7 +36,7 @@ def read_delimited(
     csv.field_size_limit(max(csv.field_size_limit(), limits.DOCUMENT_BYTES))
     top = _first_lines(lines)
     header = _find_header(top, source, wanted, is_tools)
-    scores = []
+    scores = []  # The positions of the wanted scores.
     if wanted.scores_among(header.names):
         scores = [header.names.index(c.matches(header.names)[0]) for c in wanted.scores]
     for number, cells in enumerate(_records(top[: header.lines_above], header.separator), 1):

@@ -20,7 +20,7 @@ _LOG = "a log of Inspect"
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _ANSWERS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 _DETAILS = ("answer", "explanation", "reason", "metadata")
-_ZSTANDARD = 93  # Its number among a zip file's methods.
+_STORED, _DEFLATED, _ZSTANDARD = 0, 8, 93  # Their numbers among a zip file's methods.
 
 
 class _Score(Struct):
@@ -160,9 +160,9 @@ def _scores(scorer: str, value: Json) -> JsonObject:
 
 def _graded(value: Json) -> Json:
     """Map a grade to a number as Inspect does. What Inspect would count as 0 is left to refuse."""
-    return (
-        _GRADES.get(value, _ANSWERS.get(value.lower(), value)) if isinstance(value, str) else value
-    )
+    if not isinstance(value, str):
+        return value
+    return _GRADES[value] if value in _GRADES else _ANSWERS.get(value.lower(), value)
 
 
 def _failure(error: Json, scores: Mapping[str, Json]) -> str | None:
@@ -196,7 +196,8 @@ def _zip_library() -> tuple[Any, tuple[type[Exception], ...]]:
 def _member(archive: Any, name: str, source: str) -> Json:
     place, info = f"{source}: {name}", archive.getinfo(name)
     limits.enforce(info.file_size, limits.DOCUMENT_BYTES, "bytes when unpacked", place)
-    if info.compress_type not in (0, 8, _ZSTANDARD):  # zipfile unpacks others without a bound.
+    # zipfile unpacks other methods without a bound.
+    if info.compress_type not in (_STORED, _DEFLATED, _ZSTANDARD):
         raise malformed(place, _LOG, "it is not packed as Inspect packs it")
     try:
         with archive.open(info) as member:

@@ -143,7 +143,8 @@ def _items(holder: Json, source: str, wanted: Wanted) -> Iterable[Json]:
 
 def _with_id(key: str, row: JsonObject, wanted: Wanted) -> JsonObject:
     """Give a row its key as an ID, unless it has a better one. A `task` is often the prompt."""
-    has_id = wanted.task._replace(defaults=wanted.task.defaults[:2]).matches(row)
+    surely_ids = [name for name in wanted.task.defaults if name in ("taskId", "id")]
+    has_id = wanted.task._replace(defaults=surely_ids).matches(row)
     return row if has_id else {"id": key, **row}
 
 

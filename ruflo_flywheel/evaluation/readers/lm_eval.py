@@ -11,9 +11,18 @@ from ..tables import Row, Sample, Variant
 from .opening import as_shape
 
 # Older releases do not list the metrics, which are then the fields other than these.
-_OWN_FIELDS = frozenset(
-    ("doc_id", "doc", "target", "arguments", "resps", "filtered_resps", "filter")
-) | {"doc_hash", "prompt_hash", "target_hash"}
+_OWN_FIELDS = {
+    "doc_id",
+    "doc",
+    "target",
+    "arguments",
+    "resps",
+    "filtered_resps",
+    "filter",
+    "doc_hash",
+    "prompt_hash",
+    "target_hash",
+}
 
 
 class _Logged(Struct):
