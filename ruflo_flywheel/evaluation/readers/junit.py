@@ -40,7 +40,7 @@ class _Report:
             if tag == "testsuite":
                 self._suite = attributes.get("name", "")
             elif tag in ("error", "failure"):
-                raise self._malformed(f"the suite {self._suite!r} has an {tag} outside any test")
+                raise self._malformed(f"the suite {self._suite!r} has <{tag}> outside any test")
         elif tag == "failure":
             self._cells["passed"] = False
         elif tag in _FAILURES:
