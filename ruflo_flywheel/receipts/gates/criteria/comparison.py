@@ -93,12 +93,12 @@ class Comparison:
 
     @cached_property
     def sample(self) -> list[tuple[float, int]]:
-        """Each surplus that a unit has, with the number of units that have it."""
+        """Each surplus that a unit has, in rising order, with how many units have it."""
         surpluses = self.gains
         if any(self.criterion.allowance):
             pairs = zip(self.gains, self.baseline, strict=True)
             surpluses = [self._surplus(gain, old) for gain, old in pairs]
-        return list(Counter(self.by_unit(surpluses)).items())
+        return sorted(Counter(self.by_unit(surpluses)).items())
 
     @cached_property
     def moments(self) -> Moments:

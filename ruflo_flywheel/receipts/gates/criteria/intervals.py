@@ -6,7 +6,7 @@ from .... import limits
 from .comparison import Comparison
 from .distributions import student_quantile
 from .model import Guardrail
-from .significance import moments_of, unseen_loss_p
+from .significance import Moments, moments_of, unseen_loss_p
 
 _HALVINGS = 11
 
@@ -24,19 +24,20 @@ def gain_interval(comparison: Comparison, level: float) -> tuple[float, float] |
         )
     mean = math.fsum(gains) / len(gains)
     residuals = comparison.by_unit([gain - mean for gain in gains])
-    low = _least_residual(residuals, level)
-    high = -_least_residual([-residual for residual in residuals], level)
+    sample = [(residual, 1) for residual in residuals]
+    moments = moments_of(sample)
+    low, high = _least_mean(moments, level), -_least_mean(moments.mirrored(), level)
     if isinstance(comparison.criterion, Guardrail):  # Like its test, suppose one more loss.
-        low = min(low, _least_residual([*residuals, -comparison.worst_loss - mean], level, False))
+        with_a_loss = moments_of([*sample, (-comparison.worst_loss - mean, 1)])
+        low = min(low, _least_mean(with_a_loss._replace(skewness=0.0), level))
     return mean + low, mean + high
 
 
-def _least_residual(values: list[float], level: float, mind_skew: bool = True) -> float:
+def _least_mean(moments: Moments, level: float) -> float:
     """Return the lower bound of a mean, by the stricter of Student's t and Hall's correction."""
-    moments = moments_of([(value, 1) for value in values])
-    t = student_quantile(level, len(values) - 1)
+    t = student_quantile(level, int(moments.size) - 1)
     skew = moments.skewness / math.sqrt(moments.size)
-    if mind_skew and skew < -1e-9:
+    if skew < -1e-9:
         t = max(t, 3 * (math.cbrt(1 + skew * (t - skew / 6)) - 1) / skew)
     return moments.mean - t * moments.deviation / math.sqrt(moments.size - 1)
 

@@ -13,9 +13,8 @@ Only `log`, `exp` and their kin may differ between platforms, so no choice of te
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
-from operator import mul
 from typing import NamedTuple
 
 from .distributions import fair_coin_tail, normal_tail, student_tail
@@ -24,6 +23,8 @@ Sample = Sequence[tuple[float, float]]
 
 _SAME_SIZE = 1e-9
 _NEAR_CENTRE = 0.05  # In standard deviations. The saddlepoint formula is 0/0 at the centre.
+_AT_THE_SADDLEPOINT = 1e-9  # In standard deviations too.
+_MOST_STEPS = 200
 _NEGLIGIBLE = 1e-17
 _RESCALE_ABOVE = 1e100
 
@@ -39,6 +40,12 @@ class Moments(NamedTuple):
     losses: float
     one_size: bool  # Whether all values that are not zero are equally far from it.
 
+    def mirrored(self) -> "Moments":
+        """Return the moments of this sample with every sign turned."""
+        return self._replace(
+            mean=-self.mean, skewness=-self.skewness, wins=self.losses, losses=self.wins
+        )
+
     def times(self, factor: float) -> "Moments":
         """Return the moments of a sample like this one, `factor` times as large."""
         return self._replace(
@@ -47,35 +54,33 @@ class Moments(NamedTuple):
 
 
 def moments_of(sample: Sample) -> Moments:
-    """Summarize a sample. The result does not depend on its order."""
-    values, counts = [value for value, _ in sample], [count for _, count in sample]
-    size = sum(counts)
-    distances = [abs(value) for value in values if value]
+    """Summarize a sample."""
+    size = sum([count for _, count in sample])
+    distances = [abs(value) for value, _ in sample if value]
     if not distances:
         return Moments(size, 0.0, 0.0, 0.0, 0, 0, one_size=True)
     unit = max(distances)  # Working in this unit keeps cubes from overflowing or vanishing.
-    mean = _total(values, counts) / size
-    gaps = [(value - mean) / unit for value in values]
-    variance = _total(_squares(gaps), counts) / size
-    third = _total(map(mul, _squares(gaps), gaps), counts) / size
+    mean = math.fsum([value * count for value, count in sample]) / size
+    squares = cubes = wins = losses = 0.0
+    for value, count in sample:
+        gap = (value - mean) / unit
+        square = gap * gap * count
+        squares += square
+        cubes += square * gap
+        if value > 0:
+            wins += count
+        elif value < 0:
+            losses += count
+    variance = squares / size
     return Moments(
         size=size,
         mean=mean,
         deviation=math.sqrt(variance) * unit,
-        skewness=third / (variance * math.sqrt(variance)) if variance else 0.0,
-        wins=sum([count for value, count in sample if value > 0]),
-        losses=sum([count for value, count in sample if value < 0]),
+        skewness=cubes / size / (variance * math.sqrt(variance)) if variance else 0.0,
+        wins=wins,
+        losses=losses,
         one_size=unit - min(distances) <= _SAME_SIZE * unit,
     )
-
-
-def _total(values: Iterable[float], counts: Sequence[float]) -> float:
-    """Add up values, each as many times as its count."""
-    return math.fsum(map(mul, values, counts))
-
-
-def _squares(values: Sequence[float]) -> Iterator[float]:
-    return map(mul, values, values)
 
 
 def mean_p(moments: Moments) -> float:
@@ -92,38 +97,45 @@ def mean_p(moments: Moments) -> float:
 
 def unseen_loss_p(sample: Sample, worst: float) -> float:
     """Approximate Gaffke's test, by the saddlepoint formula of Lugannani and Rice."""
-    values = [value for value, _ in sample] + [worst]
-    counts = [count for _, count in sample] + [1]
-    lowest = min(values)
-    unit = max(-lowest, *values[:-1])
+    values = [value for value, _ in sample]
+    lowest = min([*values, worst])
+    unit = max(-lowest, *values)
     if lowest >= -_NEGLIGIBLE * unit:
         return 0.0 if unit else 1.0
-    values = [value / unit for value in values]
-    total, spread = _total(values, counts), math.sqrt(_total(_squares(values), counts))
-    if total < _NEAR_CENTRE * spread:
-        return normal_tail(total / spread)
-    tilt, curvature = _saddlepoint(values, counts, limit=-unit / lowest)
-    root = math.sqrt(2 * _total([math.log1p(tilt * value) for value in values], counts))
+    scaled = [(value / unit, count) for value, count in [*sample, (worst, 1)]]
+    total, variance = _tilted(scaled, 0.0)
+    if total < _NEAR_CENTRE * math.sqrt(variance):
+        return normal_tail(total / math.sqrt(variance))
+    tilt, variance = _saddlepoint(scaled, total, variance, pole=-unit / lowest)
+    root = math.sqrt(2 * math.fsum([math.log1p(tilt * value) * count for value, count in scaled]))
     density = math.exp(-root * root / 2) / math.sqrt(2 * math.pi)
-    return max(0.0, normal_tail(root) + density * (1 / (tilt * math.sqrt(curvature)) - 1 / root))
+    return max(0.0, normal_tail(root) + density * (1 / (tilt * math.sqrt(variance)) - 1 / root))
 
 
-def _saddlepoint(values: list[float], counts: list[float], limit: float) -> tuple[float, float]:
-    """Find the tilt below `limit` at which the weighted sum has mean zero, and its variance there.
+def _tilted(sample: Sample, tilt: float) -> tuple[float, float]:
+    """Return the mean and the variance of the weighted sum, with the weights tilted this far."""
+    mean = variance = 0.0
+    for value, count in sample:
+        tilted = value / (1.0 + tilt * value)
+        weighted = tilted * count
+        mean += weighted
+        variance += weighted * tilted
+    return mean, variance
 
-    This is Newton's method, which halves the bracket whenever a step would leave it.
+
+def _saddlepoint(sample: Sample, mean: float, variance: float, pole: float) -> tuple[float, float]:
+    """Find the tilt at which the weighted sum has mean zero, and its variance there.
+
+    `mean` and `variance` are those with no tilt. This is Newton's method on (pole - tilt) * mean,
+    which is convex, so the steps rise to the answer and never pass it.
     """
-    low, high, tilt, curvature = 0.0, limit, 0.0, 0.0
-    for _ in range(200):
-        tilted = [value / (1 + tilt * value) for value in values]
-        slope, curvature = _total(tilted, counts), _total(_squares(tilted), counts)
-        if slope * slope <= 1e-16 * curvature:
+    tilt = 0.0
+    for _ in range(_MOST_STEPS):
+        if mean <= _AT_THE_SADDLEPOINT * math.sqrt(variance):
             break
-        low, high = (tilt, high) if slope > 0 else (low, tilt)
-        tilt += slope / curvature
-        if not low < tilt < high * (1 - 1e-12):
-            tilt = (low + high) / 2
-    return tilt, curvature
+        tilt += mean / (variance + mean / (pole - tilt))
+        mean, variance = _tilted(sample, tilt)
+    return tilt, variance
 
 
 def pass_fail_p(sample: Sequence[tuple[float, int]], worst: float) -> float:
