@@ -21,7 +21,7 @@ START_MS = 1_800_000_000_000
 
 @cache
 def key(name: str) -> SigningKey:
-    return SigningKey(hashlib.sha256(f"not a secret: {name}".encode()).digest())
+    return SigningKey.from_seed(hashlib.sha256(f"not a secret: {name}".encode()).digest())
 
 
 def policy(number: int) -> dict[str, Any]:

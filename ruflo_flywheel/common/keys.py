@@ -5,11 +5,14 @@ cryptography is imported where it is used, because commands that only read do no
 
 import base64
 from functools import lru_cache
-from typing import Annotated, Self
+from typing import TYPE_CHECKING, Annotated, Self
 
 from msgspec import Meta
 
 from ..errors import BadInput
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 KEY_PREFIX = "ed25519:"
 KEY_ID_PATTERN = r"^ed25519:[0-9a-f]{64}\Z"
@@ -21,11 +24,16 @@ _MAKE_ONE = "`ruflo-flywheel keygen PATH` makes a pair."
 class SigningKey:
     """A private key."""
 
-    def __init__(self, secret: bytes) -> None:
+    def __init__(self, key: "Ed25519PrivateKey") -> None:
+        self._key = key
+        self.key_id = KEY_PREFIX + key.public_key().public_bytes_raw().hex()
+
+    @classmethod
+    def from_seed(cls, seed: bytes) -> Self:
+        """Make the key that 32 secret bytes stand for."""
         from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-        self._key = Ed25519PrivateKey.from_private_bytes(secret)
-        self.key_id = KEY_PREFIX + self._key.public_key().public_bytes_raw().hex()
+        return cls(Ed25519PrivateKey.from_private_bytes(seed))
 
     @classmethod
     def from_pem(cls, pem: bytes, source: str) -> Self:
@@ -46,7 +54,7 @@ class SigningKey:
             raise _bad_key(source, f"is not a private key in PKCS #8 PEM. {_MAKE_ONE}") from None
         if not isinstance(key, Ed25519PrivateKey):
             raise _other_algorithm(key, source)
-        return cls(key.private_bytes_raw())
+        return cls(key)
 
     def to_pem(self) -> bytes:
         """Write the key as unencrypted PKCS #8."""

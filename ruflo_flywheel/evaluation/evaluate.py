@@ -12,7 +12,7 @@ from ..common.times import write_time
 from ..common.values import JsonObject
 from ..core.state import Settings, Summary
 from ..errors import BadInput
-from ..inputs.keys import read_signing_key
+from ..inputs.keys import signing_key_or_default
 from ..receipts import model
 from ..receipts.decimals import write_decimal
 from ..receipts.exact_policy import (
@@ -61,7 +61,7 @@ def evaluate(
     """
     check_options(given)
     check_scorer_options(given)
-    key = None if given.private_key is None else read_signing_key(given.private_key)
+    key = signing_key_or_default(given.private_key)
     if state.criteria is not None:
         judged = evaluate_under_criteria(given, state, clock, new_id, kept)
         return canonical(sign_criteria_payload(judged, key))

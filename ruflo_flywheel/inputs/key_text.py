@@ -6,7 +6,6 @@ quotes or a literal `\\n`, or been put in base64. `ssh-keygen` has a format of i
 
 import base64
 import re
-import textwrap
 
 from ..common.keys import KEY_PREFIX, SigningKey, key_id_from_pem
 from ..errors import BadInput
@@ -61,7 +60,7 @@ def _tidy(text: str) -> str:
 
 
 def _block(label: str, body: str) -> str:
-    lines = textwrap.wrap("".join(body.split()), 64)
+    lines = re.findall(".{1,64}", "".join(body.split()))
     return "\n".join([f"-----BEGIN {label}-----", *lines, f"-----END {label}-----", ""])
 
 
@@ -80,7 +79,7 @@ def _openssh_private_key(pem: str, source: str) -> SigningKey:
         raise BadInput("invalid_key", reason) from None
     if not isinstance(key, Ed25519PrivateKey):
         raise _not_ed25519(source)
-    return SigningKey(key.private_bytes_raw())
+    return SigningKey(key)
 
 
 def _openssh_public_key(line: str, source: str) -> str:

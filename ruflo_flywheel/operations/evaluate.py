@@ -4,14 +4,11 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from ..core.requests import Allowances
 from ..errors import BadInput, FlywheelError, StorageFailed
 from ..evaluation.evaluate import EvaluationInput, evaluate
 from ..evaluation.scorers.kept import KeptScores
 from ..evaluation.scorers.options import check_scorer_options
-from ..inputs.keys import signing_key_or_default
 from ..receipts.exact_policy import check_policy
 from ..receipts.gates.criteria.receipt import CriteriaPayload
 from ..receipts.verify import admit_receipt
@@ -27,8 +24,6 @@ from .register import register_verified
 
 def evaluate_candidate(project: Project, given: EvaluationInput) -> EvaluationReceipt:
     """Make a receipt, register it, and say whether it could be promoted now."""
-    if key := signing_key_or_default(given.private_key):
-        given = replace(given, private_key=key.to_pem())
     kept = None if given.scorer is None else _prepare_for_a_scorer(project, given)
     state = project.store.read(lambda survey: survey.state.summary())
     _require_ruflos_bounds(state.active.active_policy_schema_version, given)

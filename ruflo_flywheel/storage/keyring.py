@@ -35,7 +35,7 @@ def write_key_pair(disk: Disk, path: Path, key: SigningKey) -> None:
 
 def generate_key() -> SigningKey:
     """Make a new key from the operating system's randomness."""
-    return SigningKey(os.urandom(32))
+    return SigningKey.from_seed(os.urandom(32))
 
 
 class KeyFile:
