@@ -11,14 +11,16 @@ from ..evaluation.scorers.kept import KeptScores
 from ..evaluation.scorers.options import check_scorer_options
 from ..receipts.exact_policy import check_policy
 from ..receipts.gates.criteria.receipt import CriteriaPayload
+from ..receipts.gates.criteria.report import CriteriaReport
 from ..receipts.verify import admit_receipt
-from ..results import EvaluationReceipt, ScorerCalls
+from ..results import EvaluationReceipt, PromotionResult, ScorerCalls
 from ..ruflo import retrieval
 from ..storage.score_files import ScoreFiles
+from ..storage.survey import Survey
 from ..storage.writer import Writer
 from .explain import criteria_report
 from .project import Project
-from .promote import rehearse_promotion
+from .promote import outlook_for
 from .register import register_verified
 
 
@@ -37,10 +39,15 @@ def evaluate_candidate(project: Project, given: EvaluationInput) -> EvaluationRe
     if kept:
         with suppress(StorageFailed):  # The receipt is safe, and what stays is only a cache.
             kept.finish()
-    outlook = rehearse_promotion(project, receipt_id, Allowances())
-    payload, report = verified.receipt.payload, None
-    if isinstance(payload, CriteriaPayload):
-        report = project.store.read(lambda survey: criteria_report(survey.state, payload))
+    payload = verified.receipt.payload
+
+    def assess(survey: Survey) -> tuple[PromotionResult, CriteriaReport | None]:
+        outlook = outlook_for(project, survey.history, receipt_id, Allowances())
+        if isinstance(payload, CriteriaPayload):
+            return outlook, criteria_report(survey.state, payload)
+        return outlook, None
+
+    outlook, report = project.store.read(assess)
     return EvaluationReceipt(
         success=True,
         receipt_id=receipt_id,

@@ -81,6 +81,15 @@ def rehearse_promotion(project: Project, given_id: str, allowances: Allowances) 
     return replace(result, dry_run=True)
 
 
+def outlook_for(
+    project: Project, history: JournalHistory, receipt_id: str, allowances: Allowances
+) -> PromotionResult:
+    """Say what `promote` would answer, for a caller that is reading the store already."""
+    if promotion_is_disabled():
+        return refusal(PromotionResult, [_DISABLED])
+    return _rehearse(project, history, receipt_id, allowances)
+
+
 def obstacles_to(
     project: Project, history: JournalHistory, receipt_id: str, allowances: Allowances
 ) -> tuple[Term, ...]:
