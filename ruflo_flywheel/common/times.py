@@ -1,6 +1,7 @@
 """Receipts spell time as text; the journal counts milliseconds since 1970."""
 
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 _ORIGIN = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
@@ -18,6 +19,7 @@ def write_time(at_ms: int) -> str:
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
+@lru_cache(maxsize=8)  # A receipt is decoded several times, and its terms read its times again.
 def read_time(text: str) -> int:
     """Read what `write_time` wrote. Any other spelling raises ValueError."""
     at_ms = to_milliseconds(datetime.fromisoformat(text).replace(tzinfo=UTC))
