@@ -26,6 +26,7 @@ _NO_HASH = bytes(32)
 _EMPTY_NODE = _NO_HASH * _FAN_OUT
 NODE_BYTES = len(_EMPTY_NODE)
 _TOP = _FAN_OUT  # Nodes 0 to 63 are the groups.
+_NO_BUCKETS: Table[int, Rows] = Table()
 
 
 class RowFormat(NamedTuple, Generic[V]):
@@ -84,8 +85,9 @@ class HashedTable(Generic[V]):
 
     def __init__(self, row_format: RowFormat[V], saved: SavedTree | None = None) -> None:
         self._format, self._saved = row_format, saved
-        self._buckets: Table[int, Rows] = Table()
-        self._nodes: Table[int, bytes] = Table()
+        # What differs from the checkpoint. There are at most 65 nodes, so `put` copies them.
+        self._buckets: Table[int, Rows] = _NO_BUCKETS
+        self._nodes: dict[int, bytes] = {}
         self.root = saved.root if saved else _NO_HASH
 
     def get(self, content_id: str) -> V | None:
@@ -104,7 +106,7 @@ class HashedTable(Generic[V]):
         top = _with_slot(self._node(_TOP), group, _hash_node(node))
         after = type(self)(self._format, self._saved)
         after._buckets = self._buckets.put(number, rows)
-        after._nodes = self._nodes.put(group, node).put(_TOP, top)
+        after._nodes = self._nodes | {group: node, _TOP: top}
         after.root = _hash_node(top)
         return after
 
@@ -127,7 +129,7 @@ class HashedTable(Generic[V]):
 
     def changed_nodes(self) -> dict[bytes, bytes]:
         """Return the groups, and the top, that the checkpoint lacks, by keys of one byte."""
-        return {bytes([number]): node for number, node in self._nodes.changes().items()}
+        return {bytes([number]): node for number, node in self._nodes.items()}
 
     def _bucket(self, number: int) -> Rows:
         return self._buckets.get(number) or (self._saved.bucket(number) if self._saved else {})
