@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from unittest.mock import patch
 
-from ruflo_flywheel.audit import receipts
+from ruflo_flywheel.audit import examine
 from ruflo_flywheel.core import records, replay, signing
 from ruflo_flywheel.core.records import Transaction
 from ruflo_flywheel.core.state import State
@@ -44,7 +44,7 @@ def remembering() -> Iterator[None]:
         stack.enter_context(patch.object(journal, "apply", apply))
         for module, name in (
             (signing, "signature_holds"),
-            (receipts, "_problem"),
+            (examine, "problem_with"),
             (project, "Layout"),
         ):
             stack.enter_context(patch.object(module, name, lru_cache(_KEPT)(getattr(module, name))))

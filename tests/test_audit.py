@@ -93,6 +93,7 @@ def test_a_forger_without_the_ledger_key_is_caught(victim, history, forgery):
 
     install(victim, forged, lambda _: Copier())
     assert findings(victim)[0] == ("bad_head_signature", first)
+    assert findings(victim, replace(PINNED, workers=2))[0] == ("bad_head_signature", first)
     # Nor will a writer serve it, or sign on top of it.
     refused(StoreDamaged, victim.open().recover_promotion_state)
     assert victim.get(POINTER) is None
@@ -237,12 +238,12 @@ def test_a_key_holder_who_commits_false_statistics_is_caught(victim):
 
 
 def test_workers_check_every_receipt_even_a_rejected_one(project):
-    for number in range(140):
-        fault = {"edit": {"corpus_hash": OTHER_ID}} if number in (3, 100, 139) else {}
+    for number in range(300):
+        fault = {"edit": {"corpus_hash": OTHER_ID}} if number in (3, 200, 299) else {}
         register_unchecked(project, project.receipt(number, wins=0, losses=2, **fault))
     seen = []
     options = AuditOptions(workers=2, progress=lambda *counts: seen.append(counts))
-    assert findings(project, options) == [("invalid_receipt", n) for n in (5, 102, 141)]
+    assert findings(project, options) == [("invalid_receipt", n) for n in (5, 202, 301)]
     assert seen[-1] == (len(project.get(JOURNAL)),) * 2
 
 

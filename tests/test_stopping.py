@@ -131,16 +131,16 @@ def test_an_mcp_promotion_that_is_cancelled_while_it_waits_commits_nothing(proje
 # An audit that is slow enough to be caught with its workers.
 STALLED_AUDIT = """
 import time
-from ruflo_flywheel.audit import receipts
+from ruflo_flywheel.audit import checks
 from ruflo_flywheel.cli.main import main
 
-def stall(checker):
-    checker._collect(keep=0)
+def stall(runner):
+    finish(runner)
     print("stalled", flush=True)
     time.sleep(600)
 
-receipts._BATCH_RECEIPTS = 1
-receipts.ReceiptChecker.finish = stall
+checks._BATCH_CHECKS = 1
+finish, checks.CheckRunner.finish = checks.CheckRunner.finish, stall
 main()
 """
 

@@ -10,6 +10,7 @@ For each transaction:
 
 from collections.abc import Callable, Collection
 from contextlib import closing
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -19,17 +20,17 @@ from ..core.records import Malformed, Transaction, Unknown
 from ..core.replay import EMPTY
 from ..core.rules import RULES, Rules
 from ..core.rules.case import Moment
-from ..core.signing import required_signers, rightly_signed
+from ..core.signing import required_signers, signature_problem
 from ..core.state import State
 from ..errors import BadInput, StoreDamaged
 from ..receipts.policy import served_params
 from ..storage.journal import Journal
-from .receipts import Claim, ReceiptChecker
+from .checks import Check, CheckRunner
+from .receipts import Claim, problem_with
 from .report import Coverage, Finding
 
-Observer = Callable[
-    [JournalHistory, Transaction, State], None
-]  # Before, the transaction, and after.
+# It is given the history before a transaction, the transaction, and the state after it.
+Observer = Callable[[JournalHistory, Transaction, State], None]
 
 MOST_FINDINGS = 100
 
@@ -58,19 +59,15 @@ class Examination:
         registration or approval casts none, unless a promotion rests on it: anyone can append one.
         Nor does the envelope: another release of jsonschema or of Python may read it otherwise.
         """
-
-        def bad_receipt(number: int, offset: int, problem: str) -> None:
-            self.add("invalid_receipt", number, offset, problem)
-
-        with closing(ReceiptChecker(workers, bad_receipt)) as receipts:
+        with closing(CheckRunner(workers, self.add)) as checks:
             try:
                 self._journal.check_header()
                 for transaction, after in self._journal.replay(EMPTY, end):
                     state = replace(self.state, envelope=None) if stop_at_first else self.state
                     before = JournalHistory(state, self._transaction_at)
-                    self._check_head(transaction, after)
+                    self._check_head(transaction, after, checks)
                     self._check_pins(transaction, after)
-                    self._check_receipt(transaction, receipts)
+                    self._check_receipt(transaction, checks)
                     self._check_decision(before, transaction)
                     if stop_at_first and self._is_in_doubt(before, transaction):
                         return
@@ -83,7 +80,7 @@ class Examination:
             except Malformed as error:
                 self.stopped_at_debris = not self.findings and not isinstance(error, Unknown)
                 self.add_damage(self._journal.damaged(error), self.state.transaction_count + 1)
-            receipts.finish()
+            checks.finish()
 
     def add(self, code: str, number: int | None, offset: int, problem: str) -> None:
         """Record a finding about a transaction, up to the most that a report holds."""
@@ -118,13 +115,13 @@ class Examination:
             self.add("invalid_receipt", *place, "the receipt that it promotes does not verify")
         return bool(self.findings)
 
-    def _check_head(self, transaction: Transaction, after: State) -> None:
+    def _check_head(self, transaction: Transaction, after: State, checks: CheckRunner) -> None:
         commit = transaction.commit
-        signers = required_signers(self.state, transaction.intent.request, after.ledger_key)
-        self.coverage.signed_heads += bool(signers)
-        if not rightly_signed(self.state, transaction, after):
-            problem = f"the head is not signed by {' and '.join(sorted(signers))}"
-            self.add("bad_head_signature", commit.number, transaction.offset, problem)
+        # `apply` has seen to it that a transaction with no signer has no signature.
+        if signers := required_signers(self.state, transaction.intent.request, after.ledger_key):
+            self.coverage.signed_heads += 1
+            find_problem = partial(signature_problem, commit, signers)
+            checks.add(Check("bad_head_signature", commit.number, transaction.offset, find_problem))
 
     def _check_pins(self, transaction: Transaction, after: State) -> None:
         request, key = transaction.intent.request, after.ledger_key
@@ -144,7 +141,7 @@ class Examination:
             return
         self.add("unpinned_key", transaction.intent.number, transaction.offset, problem)
 
-    def _check_receipt(self, transaction: Transaction, receipts: ReceiptChecker) -> None:
+    def _check_receipt(self, transaction: Transaction, checks: CheckRunner) -> None:
         copy = r.stored_receipt(transaction.intent.request)
         if copy is None:
             return
@@ -156,7 +153,8 @@ class Examination:
         self.coverage.historic_receipts += historic
         place = transaction.intent.number, transaction.offset
         data = bytes(copy.receipt)
-        receipts.check(Claim(*place, data, copy.receipt_id, copy.signer, historic, statistics))
+        claim = Claim(data, copy.receipt_id, copy.signer, historic, statistics)
+        checks.add(Check("invalid_receipt", *place, partial(problem_with, claim)), len(data))
 
     def _check_decision(self, before: JournalHistory, transaction: Transaction) -> None:
         intent = transaction.intent

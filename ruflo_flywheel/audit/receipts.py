@@ -1,8 +1,6 @@
-"""Verifying a journal's receipts again. This is most of an audit, so it can use every core."""
+"""Verifying a stored receipt again, against what its transaction says of it."""
 
-from collections import deque
-from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
@@ -17,12 +15,6 @@ from ..receipts.verify import (
     verify_under_criteria,
 )
 
-if TYPE_CHECKING:
-    from concurrent.futures import Future, ProcessPoolExecutor
-
-_BATCH_RECEIPTS = 64
-_BATCH_BYTES = 2**21
-
 # No limit on input judges history. This only keeps a forged receipt from stalling the audit,
 # and is far above what any release has accepted.
 _FEASIBLE_DRAWS = 10**10
@@ -31,8 +23,6 @@ _FEASIBLE_DRAWS = 10**10
 class Claim(NamedTuple):
     """A stored receipt, and what its transaction says of it."""
 
-    transaction: int
-    offset: int
     data: bytes
     receipt_id: str
     signer: str | None
@@ -40,80 +30,8 @@ class Claim(NamedTuple):
     statistics: bool
 
 
-Problem = tuple[int, int, str]  # The transaction, its offset, and what is wrong.
-
-
-class ReceiptChecker:
-    """Verifies receipts, and starts other processes only once there is a full batch."""
-
-    def __init__(self, workers: int, report: Callable[[int, int, str], None]) -> None:
-        self._workers, self._report = workers, report
-        self._batch: list[Claim] = []
-        self._pool: ProcessPoolExecutor | None = None
-        self._running: deque[Future[list[Problem]]] = deque()
-
-    def check(self, claim: Claim) -> None:
-        """Verify a receipt now, or queue it for a worker."""
-        self._batch.append(claim)
-        if self._workers == 1:
-            self.finish()
-        elif (
-            len(self._batch) == _BATCH_RECEIPTS
-            or sum(len(held.data) for held in self._batch) >= _BATCH_BYTES
-        ):
-            self._pool = self._pool or _start_pool(self._workers)
-            self._running.append(self._pool.submit(_problems, self._batch))
-            self._batch = []
-            self._collect(keep=2 * self._workers)
-
-    def finish(self) -> None:
-        """Verify what is left, and report every problem in order."""
-        last, self._batch = _problems(self._batch), []
-        self._collect(keep=0)
-        for problem in last:
-            self._report(*problem)
-
-    def close(self) -> None:
-        """Stop the workers."""
-        if self._pool:
-            self._pool.shutdown(cancel_futures=True)
-
-    def _collect(self, keep: int) -> None:
-        while len(self._running) > keep:
-            for problem in self._running.popleft().result():
-                self._report(*problem)
-
-
-def _start_pool(workers: int) -> "ProcessPoolExecutor":
-    import multiprocessing
-    from concurrent.futures import ProcessPoolExecutor
-
-    context = multiprocessing.get_context("spawn")  # Forking is unsafe in a program with threads.
-    return ProcessPoolExecutor(workers, context, _prepare_worker)
-
-
-def _prepare_worker() -> None:
-    """Leave Ctrl-C to the parent, and exit when the parent does, even if it is killed."""
-    import multiprocessing
-    import os
-    import signal
-    import threading
-
-    def exit_with_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=exit_with_parent, daemon=True).start()
-
-
-def _problems(claims: list[Claim]) -> list[Problem]:
-    found = ((claim, _problem(claim)) for claim in claims)
-    return [(claim.transaction, claim.offset, problem) for claim, problem in found if problem]
-
-
-def _problem(claim: Claim) -> str | None:
+def problem_with(claim: Claim) -> str | None:
+    """Say what is wrong with a stored receipt, or return None if it is true."""
     try:
         if claim.historic:
             receipt = msgspec.json.decode(claim.data)

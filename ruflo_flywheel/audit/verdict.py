@@ -28,7 +28,7 @@ from ..storage.recovery import Damage, Facts, Remedy, diagnose, journal_outdated
 from ..storage.survey import check_witnessed
 from ..storage.witness import Witness, read_witness
 from .examine import MOST_FINDINGS, Examination
-from .report import AuditReport
+from .report import AuditReport, Finding
 
 
 class AuditOptions(msgspec.Struct, frozen=True, kw_only=True):
@@ -177,7 +177,7 @@ class _Audit:
                 "It was cut, or is an older copy: find a newer one, or see the runbook"
             )
             examination.add("head_not_extended", state.transaction_count + 1, state.length, problem)
-        findings = sorted(examination.findings, key=lambda f: (f.transaction is None, f.offset))
+        findings = sorted(examination.findings, key=_reading_order)
         if findings:
             verdict = f"not valid: {counted(len(findings), 'finding')}"
             if len(findings) >= MOST_FINDINGS:
@@ -227,6 +227,11 @@ class _Audit:
             ),
         )
         return [text for applies, text in caveats if applies]
+
+
+def _reading_order(finding: Finding) -> tuple[bool, int, bool]:
+    """Order findings by their place. A head's comes first, even if another process checked it."""
+    return finding.transaction is None, finding.offset, finding.code != "bad_head_signature"
 
 
 def _read_head(given: Commit | FilePath | None) -> Commit | None:

@@ -67,9 +67,15 @@ def seal(
 
 def rightly_signed(before: State, transaction: Transaction, after: State) -> bool:
     """Say whether a transaction has exactly the signatures that it needs, and all hold."""
-    commit = transaction.commit
     signers = required_signers(before, transaction.intent.request, after.ledger_key)
-    return signers == set(commit.signatures or ()) and all(signed_by(commit, k) for k in signers)
+    return signature_problem(transaction.commit, signers) is None
+
+
+def signature_problem(commit: Commit, signers: set[str]) -> str | None:
+    """Say what is wrong, unless exactly these keys have signed a head."""
+    if signers == set(commit.signatures or ()) and all(signed_by(commit, k) for k in signers):
+        return None
+    return f"the head is not signed by {' and '.join(sorted(signers))}"
 
 
 def signed_by(commit: Commit, key_id: str) -> bool:
