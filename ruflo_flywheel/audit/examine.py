@@ -15,7 +15,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from ..core import requests as r
-from ..core.history import JournalHistory, criteria_payload_of, payload_of, synopsis_of
+from ..core.history import JournalHistory, synopsis_of
 from ..core.records import Malformed, Transaction, Unknown
 from ..core.replay import EMPTY
 from ..core.rules import RULES, Rules
@@ -26,6 +26,7 @@ from ..errors import BadInput, StoreDamaged
 from ..receipts.policy import served_params
 from ..storage.journal import Journal
 from .checks import Check, CheckRunner
+from .grounds import count_grounds
 from .receipts import Claim, problem_with
 from .report import Coverage, Finding
 
@@ -189,15 +190,7 @@ class Examination:
         if isinstance(item, r.Promote) and (
             copy := before.copy_signed_by(item.receipt_id, item.signer)
         ):
-            if judged := criteria_payload_of(copy):
-                coverage.asserted_gates += len(judged.gates) if judged.attestor else 0
-                coverage.signed_gates += 0 if judged.attestor else len(judged.gates)
-                return None
-            payload = payload_of(copy)
-            grades = [term.verification for term in payload.term_verification]
-            coverage.asserted_gates += grades.count("trusted-assertion")
-            coverage.signed_gates += len(grades) - grades.count("trusted-assertion")
-            coverage.aggregate_promotions += not payload.paired_outcomes
+            count_grounds(coverage, copy)
         elif isinstance(item, r.Genesis | r.ImportedState) and item.params is not None:
             if not rules.is_named_by(item.champion_ref, item.params):
                 return "the policy does not match the champion's ID"
