@@ -1,3 +1,5 @@
+"""Runs the command line, as `python -m ruflo_flywheel`."""
+
 from .cli.start import main
 
 if __name__ == "__main__":

@@ -22,7 +22,10 @@ else:
 
 
 class Outcome(Strict, frozen=True, kw_only=True):
-    """`code` is stable, and `reason` is for people. A refusal lists every term that failed."""
+    """The answer to a request that can be refused. It is true if the request succeeded.
+
+    `code` is stable, and `reason` is for people. A refusal lists every term that failed.
+    """
 
     success: bool
     code: str
@@ -35,7 +38,10 @@ class Outcome(Strict, frozen=True, kw_only=True):
 
 
 class PromotionResult(Outcome, frozen=True, kw_only=True):
-    """`materialized` is False when the commit stands but the pointer could not be switched."""
+    """The answer to a promotion, or to its dry run.
+
+    `materialized` is False when the commit stands but the pointer could not be switched.
+    """
 
     transaction_id: str | None = None
     receipt_id: str | None = None
@@ -54,7 +60,7 @@ class ApprovalResult(Outcome, frozen=True, kw_only=True):
 
 
 class MaterializationResult(Outcome, frozen=True, kw_only=True):
-    """`found` is how the pointer stood before, and `served` is how it stands now."""
+    """The answer to serving an epoch. The pointer was as `found` says, and is now `served`."""
 
     found: PointerStatus
     served: ServedPolicyState | None
@@ -91,7 +97,7 @@ class OrderResult(Outcome, frozen=True, kw_only=True):
 
 
 class Registration(Strict, frozen=True):
-    """`idempotent` is True when the store already had this copy."""
+    """A receipt that the store keeps. `idempotent` is True when it already had this copy."""
 
     receipt_id: str
     decision: str
@@ -199,7 +205,7 @@ class RemoteStatus(Strict, frozen=True):
 
 
 class Status(Strict, frozen=True):
-    """Committed against served. `next_command` is None when nothing is off."""
+    """What a store has committed, served and pending. `next_command` is None if nothing is off."""
 
     state: ActivePolicyState
     served: ServedPolicyState | None
@@ -292,7 +298,7 @@ class ReceiptView(Strict, frozen=True):
 
 
 class Explanation(Strict, frozen=True):
-    """A promotion has both parts. A pending receipt has no epoch, and a rollback no receipt."""
+    """An epoch and its receipt. A pending receipt has no epoch, and a rollback no receipt."""
 
     epoch: EpochView | None
     receipt: ReceiptView | None

@@ -93,6 +93,7 @@ class Changes(Strict, frozen=True):
     changes: list[Change]
 
 
+# The form that asks the person. A docstring would be sent to the client as part of it.
 class Consent(BaseModel):
     promote: StrictBool = Field(description="Serve this candidate from now on")
 
