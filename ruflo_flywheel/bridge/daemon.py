@@ -7,9 +7,9 @@ from ..common.text import short
 from ..common.values import Json, JsonObject
 from ..errors import BadInput
 from ..flywheel import Flywheel
+from ..inputs.keys import SIGNING_KEY_VARIABLE
 from ..ruflo import retrieval
 
-_SIGNING_KEY = "RUFLO_FLYWHEEL_SIGNING_KEY"
 _RECEIPTS_COMPARED = 100
 
 
@@ -31,7 +31,7 @@ def keep_win(flywheel: Flywheel, epoch: int, candidate: JsonObject, scores: list
     """Register the candidate that beat the champion of `epoch`. Nothing is promoted."""
     from ..evaluation.evaluate import EvaluationInput
 
-    status, key = flywheel.status(), os.environ.get(_SIGNING_KEY) or None
+    status, key = flywheel.status(), os.environ.get(SIGNING_KEY_VARIABLE) or None
     if status.state.serving_epoch != epoch:
         return {"reason": "A candidate won, but the champion has changed since. Nothing was kept."}
     receipt_id = _same_win(flywheel, candidate, signed=key is not None)
@@ -48,7 +48,10 @@ def keep_win(flywheel: Flywheel, epoch: int, candidate: JsonObject, scores: list
     if outlook.success:
         advice = f"To serve it, run `ruflo-flywheel promote {short(receipt_id)} --confirm`."
     elif outlook.code == "unsigned":
-        advice = f"It is unsigned, so it cannot be promoted. Start the daemon with {_SIGNING_KEY}."
+        advice = (
+            "It is unsigned, so it cannot be promoted. "
+            f"Start the daemon with {SIGNING_KEY_VARIABLE}."
+        )
     else:
         advice = f"It cannot be promoted yet. {outlook.reason}"
     return {

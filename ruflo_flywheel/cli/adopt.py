@@ -1,7 +1,6 @@
 """The command `adopt-ruflo`."""
 
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -44,13 +43,12 @@ def adopt_ruflo(
             root, confirmation=confirmation, dry_run=dry_run, lock_timeout_s=call.lock_timeout
         )
         return outcome(result, _lines(result))
-    options: dict[str, Any] = {"ledger_key": call.ledger_key, "lock_timeout_s": call.lock_timeout}
     result = Flywheel.adopt_ruflo(
-        root, trust=trust, drift_rollback=drift_rollback, dry_run=dry_run, **options
+        root, trust=trust, drift_rollback=drift_rollback, dry_run=dry_run, **call.handle_options
     )
     lines = _lines(result)
     if not (had_store or dry_run):
-        flywheel = Flywheel.open(root, **options)
+        flywheel = Flywheel.open(root, **call.handle_options)
         lines += left_out_note(flywheel)
         if key_file := flywheel.keys().ledger_key_file:
             lines.append(f"The ledger key is {key_file}. Back it up: every promotion needs it.")

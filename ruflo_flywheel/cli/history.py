@@ -2,12 +2,13 @@
 
 import click
 
+from ..common.canonical import MAX_INTEGER
 from ..common.text import short, table
 from ..common.times import write_time
 from .frame import Call, Reply, command
 
 _limit_option = click.option(
-    "--limit", type=click.IntRange(0, 2**53 - 1), metavar="N", help="Only the newest N."
+    "--limit", type=click.IntRange(0, MAX_INTEGER), metavar="N", help="Only the newest N."
 )
 
 

@@ -6,6 +6,7 @@ from ..common.text import short, table
 from ..common.times import write_time
 from ..operations.project import promotion_is_disabled
 from ..results import Status
+from ..ruflo.launch import ROLLOUT_FLAG
 from .frame import Call, Reply, command
 
 _POINTER = {
@@ -34,7 +35,7 @@ def _status(found: Status) -> Iterator[tuple[str, str]]:
     ready = " ".join(map(short, found.promotable_receipts)) or "none"
     yield "Receipts", f"{found.pending_receipts} pending, promotable now: {ready}"
     if promotion_is_disabled():
-        yield "Promotion", "turned off by RUFLO_FLYWHEEL_TRANSACTION_V1=0"
+        yield "Promotion", f"turned off by {ROLLOUT_FLAG}=0"
     for approvals in found.approvals:
         yield "Approvals", f"{short(approvals.receipt_id)} has {approvals.in_words()}"
     spent, wins = evidence.tests_spent, evidence.next_minimum_wins

@@ -22,6 +22,7 @@ from ..ruflo.mcp_entries import COMMAND, McpConfig
 from ..ruflo.obstacles import adoption_folder
 from ..storage.durable import reporting
 from ..storage.gitignore import serving_files
+from ..storage.layout import CONFIG_FILE
 from ..storage.proof import head_for, read_proof
 from ..storage.survey import check_newest_head
 from . import adoption, git
@@ -169,7 +170,7 @@ def _remote(project: Project) -> str:
         raise Unwell("Followers may not have the committed epoch.", _recover(project))
     if origin is None or origin.remote != url:
         remedy = f"Run `{layout.command(f'remote add {url} --confirm')}`, and commit that file."
-        raise Unwell(f"flywheel.toml does not name {url}, as a fresh checkout needs.", remedy)
+        raise Unwell(f"{CONFIG_FILE} does not name {url}, as a fresh checkout needs.", remedy)
     return f"{url} has this copy's history, and has published its epoch."
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
+from ..common.canonical import MAX_INTEGER
 from ..core.history import JournalHistory, UnreadableReceipt, criteria_payload_of, synopsis_of
 from ..core.ledger import LedgerCommit
 from ..core.records import Commit
@@ -44,7 +45,7 @@ def _commits_with_kinds(history: JournalHistory) -> Iterator[tuple[LedgerCommit,
 
 
 def _checked_limit(limit: int | None) -> int | None:
-    if limit is not None and not (isinstance(limit, int) and 0 <= limit < 2**53):
+    if limit is not None and not (isinstance(limit, int) and 0 <= limit <= MAX_INTEGER):
         raise BadInput("invalid_argument", "The limit must be a whole number, 0 or more.")
     return limit
 

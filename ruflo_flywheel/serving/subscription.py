@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from ..core.publication import MAX_PUBLICATION_BYTES, Publication, decode_publication
 from ..errors import BadInput, FlywheelError, StoreDamaged
+from ..limits import LOCK_TIMEOUT_S
 from ..remote.objects import LATEST, Objects
 from ..remote.urls import is_web
 from ..storage.disk import Access
@@ -21,7 +22,6 @@ from ..storage.proof import encode_proof, keeping, read_proof
 
 _MOST_REFUSED = 8  # In one poll. A server that answers every name must not hold a follower.
 _POLLS_FOR_EACH_HINT = 30  # The hint holds the whole policy, and only a gap makes it needed.
-_LOCK_TIMEOUT_S = 30.0
 
 
 class Subscription:
@@ -166,7 +166,7 @@ class Subscription:
         access = (root.access if root else Access(0o700)).masked(FOLDER_BITS)
         ensure_folder(disk, layout.pointer.parent, access)
         ensure_folder(disk, layout.followed, access)
-        with disk.lock(layout.followed, _LOCK_TIMEOUT_S):
+        with disk.lock(layout.followed, LOCK_TIMEOUT_S):
             kept = self._read_kept()  # Another process may have come further meanwhile.
             if kept and not isinstance(self._judge(newest.data, kept, ""), Publication):
                 newest = kept
