@@ -39,7 +39,7 @@ def trust_key(project: Project, key: KeySource, mandate: Mandate) -> OrderResult
     """Accept receipts that a key signs."""
     order = r.TrustKey(mandate.reason, mandate.actor, _key_id(project, key))
     message = f"{order.key} is trusted."
-    if order.key in project.store.read(lambda survey: survey.state.trust.distrusted_keys):
+    if _is_distrusted(project, order.key):
         message += " This lifts its distrust, so its pending receipts count again."
     return give_order(project, order, mandate, message)
 
@@ -48,7 +48,7 @@ def trust_approver(project: Project, key: KeySource, mandate: Mandate) -> OrderR
     """Count the approvals that a key signs."""
     order = r.TrustApprover(mandate.reason, mandate.actor, _key_id(project, key))
     message = f"{order.key} is trusted to approve."
-    if order.key in project.store.read(lambda survey: survey.state.trust.distrusted_keys):
+    if _is_distrusted(project, order.key):
         message += " This lifts its distrust, so its approvals of pending receipts count again."
     return give_order(project, order, mandate, message)
 
@@ -107,6 +107,10 @@ def rotate_ledger_key(
         return replace(result, ledger_key=key.key_id, ledger_key_file=_file_of(place))
 
     return project.store.write(rotate)
+
+
+def _is_distrusted(project: Project, key_id: str) -> bool:
+    return key_id in project.store.read(lambda survey: survey.state.trust.distrusted_keys)
 
 
 def _file_of(place: KeyPlace) -> str | None:

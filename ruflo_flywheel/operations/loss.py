@@ -45,10 +45,8 @@ def measure_loss(
                     named.append(f"{number} {request.kind} {transaction_id}")
                 if isinstance(request, r.Order) and type(request) in _COMMANDS:
                     orders.add(f"`{_COMMANDS[type(request)]}`")
-            case StepRecord(SpendTest(test_index=index) | ConsumeReceipt(test_index=index)):
-                tests = max(tests, index)
-            case StepRecord(ChargeTest(test_index=index)):
-                tests = max(tests, index)
+            case StepRecord(SpendTest() | ConsumeReceipt() | ChargeTest() as step):
+                tests = max(tests, step.test_index)
             case Commit(state=state) if state:
                 epoch = max(epoch, state.serving_epoch)
     source = "A number in the pointer, the witness or the journal's damaged end"

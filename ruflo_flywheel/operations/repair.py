@@ -83,27 +83,28 @@ def repair(
     if confirmation is not True:
         return refusal(OrderResult, [UNCONFIRMED])
     project.require_store()
-    store, folder = project.store, project.layout.folder
     if has_remote:
         from .repair_remote import repair_remote
 
         if backup:  # It may hold what the copy and the remote have both lost.
-            with (
-                reporting(folder, writing=True),
-                store.host.disk.lock(folder, store.lock_timeout_s),
-                suppress(StoreDamaged),
-            ):
-                Repairer(store, project.keyring, pinned or None).repair(
-                    project.layout.at(backup), None
-                )
+            with suppress(StoreDamaged):
+                _repair_journal(project, backup, None, pinned)
         return repair_remote(project, acceptance)
-    with reporting(folder, writing=True), project.host.disk.lock(folder, store.lock_timeout_s):
-        repairer = Repairer(store, project.keyring, pinned or None)
-        changed, message, loss = repairer.repair(
-            project.layout.at(backup) if backup else None, acceptance
-        )
-    result = store.write(lambda writer: order_done(writer, message, changed=changed), whole=True)
+    changed, message, loss = _repair_journal(project, backup, acceptance, pinned)
+    result = project.store.write(
+        lambda writer: order_done(writer, message, changed=changed), whole=True
+    )
     return replace(result, loss=loss)
+
+
+def _repair_journal(
+    project: Project, backup: FilePath | None, acceptance: Acceptance | None, pins: Collection[str]
+) -> Repaired:
+    """Lock the store, and put the best journal that there is in place of its own."""
+    store, folder = project.store, project.layout.folder
+    with reporting(folder, writing=True), project.host.disk.lock(folder, store.lock_timeout_s):
+        repairer = Repairer(store, project.keyring, pins or None)
+        return repairer.repair(project.layout.at(backup) if backup else None, acceptance)
 
 
 def accept_loss(

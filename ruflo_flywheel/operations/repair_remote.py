@@ -24,6 +24,7 @@ from ..remote import config
 from ..remote.download import Download, download
 from ..remote.link import remote_of
 from ..remote.objects import CLOSED, LATEST, Objects
+from ..remote.replica import may_be_newer
 from ..remote.uploading import upload
 from ..results import OrderResult
 from ..storage.durable import reporting
@@ -44,7 +45,7 @@ def repair_remote(project: Project, acceptance: Acceptance | None) -> OrderResul
     try:
         return _put_back(project)
     except StoreDamaged as damage:
-        if acceptance is None or damage.code in ("newer_format", "unknown_record"):
+        if acceptance is None or may_be_newer(damage):
             raise
         return _begin_anew(project, acceptance, damage.problem)
 

@@ -37,6 +37,11 @@ def is_configured(disk: Disk, layout: Layout) -> bool:
     return read_origin(disk, layout) is not None
 
 
+def may_be_newer(damage: StoreDamaged) -> bool:
+    """Say whether a newer release may have written what looks damaged, so that it must stay."""
+    return damage.code in ("newer_format", "unknown_record")
+
+
 class _Behind(Exception):
     """The copy must be brought up to date before the action runs."""
 
@@ -165,7 +170,7 @@ class Replica(Store):
     def _mend(self, damage: StoreDamaged) -> bool:
         """Replace a journal that is damaged, or whose log a repair has superseded."""
         is_local = damage.code not in ("remote_damaged", "unpinned_key")
-        if damage.code in ("newer_format", "unknown_record"):
+        if may_be_newer(damage):
             return False
         if is_local and not self.is_configured():
             return False
