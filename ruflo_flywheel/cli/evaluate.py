@@ -63,7 +63,8 @@ def evaluate(
     from ..evaluation.evaluate import EvaluationInput
 
     sources = [[scores], [baseline_scores, candidate_scores], [tasks, scorer]]
-    if [all(source) for source in sources if any(source)] != [True]:
+    chosen = [source for source in sources if any(source)]
+    if len(chosen) != 1 or not all(chosen[0]):
         raise click.UsageError(
             "Give --scores, or --baseline-scores with --candidate-scores, or --tasks with --scorer."
         )

@@ -171,7 +171,13 @@ def _advises_without_name(call: Call, text: str) -> bool:
 
 def options(*decorators: Decorator) -> Decorator:
     """Join several options into one decorator, in the order given."""
-    return lambda function: functools.reduce(lambda f, add: add(f), decorators[::-1], function)
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        for add in reversed(decorators):
+            function = add(function)
+        return function
+
+    return decorate
 
 
 def file_option(*names: str, help: str, **settings: Any) -> Decorator:
@@ -190,6 +196,14 @@ pins_option = file_option(
 )
 actor_option = click.option("--actor", metavar="NAME", help="Who decided. By default, your login.")
 confirm_option = click.option("--confirm", is_flag=True, help="Go ahead without being asked.")
+order_options = options(
+    click.option("--reason", required=True, metavar="TEXT", help="Why. The journal keeps it."),
+    actor_option,
+    confirm_option,
+)
+lost_key_option = click.option(
+    "--old-key-lost", is_flag=True, help="Go on with a new ledger key, which auditors must pin too."
+)
 settings_options = options(
     click.option("--gate-version", metavar="V", help="The gate that receipts must name."),
     click.option(
@@ -239,7 +253,8 @@ def expanded(names: Iterable[str]) -> Iterator[str]:
 
     for name in names:
         is_pattern = sys.platform == "win32" and ("*" in name or "?" in name)
-        yield from (sorted(glob.glob(name)) if is_pattern else None) or [name]
+        matches = sorted(glob.glob(name)) if is_pattern else []
+        yield from matches or [name]
 
 
 def split_command(text: str) -> list[str]:
@@ -251,13 +266,3 @@ def split_command(text: str) -> list[str]:
         return shlex.split(text.replace("\\", "\\\\") if sys.platform == "win32" else text)
     except ValueError as error:
         raise click.UsageError(f"The command {text!r} cannot be read: {error}.") from None
-
-
-order_options = options(
-    click.option("--reason", required=True, metavar="TEXT", help="Why. The journal keeps it."),
-    actor_option,
-    confirm_option,
-)
-lost_key_option = click.option(
-    "--old-key-lost", is_flag=True, help="Go on with a new ledger key, which auditors must pin too."
-)

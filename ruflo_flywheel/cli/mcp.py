@@ -37,7 +37,8 @@ def mcp(
     """Serve the Model Context Protocol on standard input and output."""
     if scorer and private_key is None:
         private_key = os.environ.get(SIGNING_KEY_VARIABLE) or None
-    if len({option is None for option in (tasks, scorer, private_key)}) > 1:
+    missing = [option is None for option in (tasks, scorer, private_key)]
+    if any(missing) and not all(missing):
         raise click.UsageError("Give all of --tasks, --scorer and --private-key, or none.")
     how_to_score = take_scorer_options(given)
     if group_column := given.pop("group_column"):

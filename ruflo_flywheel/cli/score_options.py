@@ -73,8 +73,8 @@ def read_task_file(path: str, layout: dict[str, Any]) -> dict[str, Any]:
 
     # 1.0 took these three beside --tasks, and scripts may still pass them.
     harmless = ("baseline_column", "candidate_column", "decimal_mark")
-    for name in layout.keys() - {*_FOR_TASKS_TOO, *harmless}:
-        option = "--" + name.replace("_", "-").removesuffix("s")
+    if misplaced := [name for name in layout if name not in (*_FOR_TASKS_TOO, *harmless)]:
+        option = "--" + misplaced[0].replace("_", "-").removesuffix("s")
         raise click.UsageError(f"{option} is for a file of scores, and not for --tasks.")
     return read_tasks(path, task_column=layout.get("task_column"), rows_at=layout.get("rows_at"))
 

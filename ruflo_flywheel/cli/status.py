@@ -48,10 +48,8 @@ def _status(found: Status) -> Iterator[tuple[str, str]]:
         yield "Evidence", f"tests spent: {spent}, the next takes at least {wins} wins"
     if remote := found.remote:
         since = f" since {write_time(remote.fetched_at)}" if remote.fetched_at else ""
-        yield (
-            "Remote",
-            f"{remote.url} ({f'not fetched{since}' if remote.problem else 'up to date'})",
-        )
+        freshness = f"not fetched{since}" if remote.problem else "up to date"
+        yield "Remote", f"{remote.url} ({freshness})"
     if found.unacknowledged_bytes:
         yield "Journal", f"{found.unacknowledged_bytes} bytes are not acknowledged yet"
     if not found.fenced:
