@@ -1,6 +1,6 @@
 """Bringing the pointer, and whatever a dead writer left, into line with the journal."""
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from ..core.terms import failed
 from ..results import MaterializationResult, RecoveryResult
@@ -40,14 +40,15 @@ def recover(project: Project) -> RecoveryResult:
         survey = writer.survey
         finished_bytes = survey.state.length - survey.witnessed_length
         discarded_bytes = survey.journal_size - survey.state.length
-        result = asdict(_serve(writer))
-        result["idempotent"] &= not (finished_bytes or discarded_bytes)
+        result = _serve(writer)
+        if finished_bytes or discarded_bytes:
+            result = replace(result, idempotent=False)
         fenced = project.layout.name is not None or raise_fence(project.host, project.layout)
         restore_obstacles(project.host, project.layout)
-        if result["success"]:
+        if result.success:
             ignore_serving_files(project.host.disk, project.layout)
         return RecoveryResult(
-            **result,
+            **asdict(result),
             state=writer.state.active,
             finished_bytes=finished_bytes,
             discarded_bytes=discarded_bytes,

@@ -114,14 +114,10 @@ def record_origin(disk: Disk, layout: Layout, history: JournalHistory, *new_keys
     """Write into `flywheel.toml` how a fresh checkout finds this history, and knows it."""
     state, before = history.state, config.read_origin(disk, layout)
     rotations = (history.transaction_at(offset).intent.request for offset in state.rotation_offsets)
-    pins = dict.fromkeys(
-        [
-            (*state.retired_keys, state.ledger_key)[0],
-            *(o.key for o in rotations if isinstance(o, r.RotateLedgerKey) and o.old_key_lost),
-            *(before.ledger_public_keys if before else ()),
-            *new_keys,
-        ]
-    )
+    first_key = state.retired_keys[0] if state.retired_keys else state.ledger_key
+    after_a_loss = [o.key for o in rotations if isinstance(o, r.RotateLedgerKey) and o.old_key_lost]
+    pinned_before = before.ledger_public_keys if before else ()
+    pins = dict.fromkeys([first_key, *after_a_loss, *pinned_before, *new_keys])
     origin = config.Origin(remote_of(state).url, state.active.lineage_id, tuple(pins))
     config.write_origin(disk, layout, origin)
 

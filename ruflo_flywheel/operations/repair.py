@@ -167,7 +167,11 @@ class Repairer:
         ends = sorted({witnessed, size if losing else witnessed})
         # If our journal is a fork, even its sound start is of no use.
         starts = sorted({_length(sound), 0}, reverse=True)
-        return [_Patch(a, b, backup.journal, b > witnessed) for b in ends for a in starts]
+        return [
+            _Patch(start, end, backup.journal, past_witness=end > witnessed)
+            for end in ends
+            for start in starts
+        ]
 
     def _diagnose(self, journal: Journal) -> _Diagnosis:
         examination = Examination(journal, quick=False, pins=self._pins)
@@ -248,7 +252,8 @@ class Repairer:
             raise BadInput("invalid_config", reason)
         key, message, requests = key_for_repair(self._keyring, sound, accepted)
         if sound is EMPTY:
-            lineage_id = [*self._lineages(sound), self._host.new_id(self._host.clock())][0]
+            known = self._lineages(sound)
+            lineage_id = known[0] if known else self._host.new_id(self._host.clock())
             requests = [r.Genesis(lineage_id, key.key_id)]
         return key, message, requests
 

@@ -7,7 +7,6 @@
 5. Take the new generation as any other copy does.
 """
 
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
@@ -60,7 +59,8 @@ def _put_back(project: Project) -> OrderResult:
     with reporting(project.layout.folder, writing=True), store.journal.reporting_damage():
         count = upload(objects, remote.generation, store.journal, state)
         whole = Download(objects, remote.generation, _pins(project, state), None)
-    deque(whole.chunks(), maxlen=0)
+    for _ in whole.chunks():
+        pass  # Reading them is the check.
     if whole.damage:
         raise whole.damage
     message = "The copy and the remote are sound."
@@ -108,8 +108,11 @@ def _sound_history(project: Project) -> Iterator[tuple[Journal, State]]:
     store, disk, layout = project.store, project.host.disk, project.layout
     with reporting(layout.folder, writing=True), disk.lock(layout.folder, store.lock_timeout_s):
         origin, own = config.read_origin(disk, layout), None
-        with suppress(*(StoreDamaged,) if origin else ()):
+        try:
             own = store.read_copy(lambda survey: survey.state)
+        except StoreDamaged:
+            if origin is None:  # Then nothing says where the log is.
+                raise
         with store.journal.beside("journal.fetched") as fetched, store.journal.reporting_damage():
             if origin and not (own and own.remote):
                 objects, pins = store.objects_at(origin.remote), config.pins_for(origin)

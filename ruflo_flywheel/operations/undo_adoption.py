@@ -26,6 +26,10 @@ from .project import Project
 
 # ruflo installs the champion that it ships with only when this does not name that champion.
 _STAMP = ".claude/.proven-config-version"
+_START_UP_NOTE = (
+    f"The folder {START_UP.path} stays, or ruflo's next command would serve the champion that it "
+    "ships with. After that command you can delete the folder."
+)
 
 
 def undo_adoption(project: Project, confirmation: bool, *, dry_run: bool) -> AdoptionResult:
@@ -54,12 +58,6 @@ def undo_adoption(project: Project, confirmation: bool, *, dry_run: bool) -> Ado
             change.make()
     reason = f"{root} is ruflo's again, and the champion is still served."
     return adoption_result(reason, changes, notes, dry_run=False)
-
-
-_START_UP_NOTE = (
-    f"The folder {START_UP.path} stays, or ruflo's next command would serve the champion that it "
-    "ships with. After that command you can delete the folder."
-)
 
 
 def _can_clear_start_up(project: Project) -> bool:

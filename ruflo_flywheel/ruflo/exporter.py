@@ -34,8 +34,9 @@ def export_store(store: Store, target: Layout) -> State:
     if _holds_export(disk, paths, ledger):
         sync_name(disk, paths.folder)
     else:
-        for taken in filter(disk.info, (paths.folder, target.folder, target.pointer)):
-            raise BadInput("store_exists", f"{taken} exists. Choose an empty folder.")
+        taken = [path for path in (paths.folder, target.folder, target.pointer) if disk.info(path)]
+        if taken:
+            raise BadInput("store_exists", f"{taken[0]} exists. Choose an empty folder.")
         write_ruflo_store(store, ledger, paths)
     state = ledger.history.state
     pointer = pointer_for(state, store.host.clock())
