@@ -1,5 +1,6 @@
 """The names of a remote's objects, as `remote_format.md` lists them, and writing one for good."""
 
+import math
 import re
 import time
 from collections.abc import Iterator
@@ -107,4 +108,4 @@ class Objects:
 
 def pack_of(number: int) -> int:
     """Return the number of the pack that holds a transaction."""
-    return -(-number // PACK_TRANSACTIONS) * PACK_TRANSACTIONS
+    return math.ceil(number / PACK_TRANSACTIONS) * PACK_TRANSACTIONS

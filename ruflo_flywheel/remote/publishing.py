@@ -26,14 +26,14 @@ class Publisher:
         self._present_to = 0
 
     def newest_ahead(self, state: State, remote: Remote) -> Publication | None:
-        """Find the newest true publication that is later than `state`."""
+        """Find the newest verified publication that is later than `state`."""
         listed = list(islice(self._publications.after(remote.publications - 1), _MOST_EXAMINED))
         if remote.publications in listed:
             self._present_to = remote.publications
         for number in reversed(listed):
             if number > remote.publications:
                 data = self._publications.get(number, MAX_PUBLICATION_BYTES)
-                if found := _true(data, state, remote.publications + 1):
+                if found := _verified(data, state, remote.publications + 1):
                     return found
         return None
 
@@ -43,7 +43,8 @@ class Publisher:
         If the caller is `promised` that followers can have it, what is there already is checked.
         """
         state, number = history.state, remote.publications
-        if self.is_published(state, remote) if promised else self._present_to >= number:
+        is_done = self.is_published(state, remote) if promised else self._present_to >= number
+        if is_done:
             return
         data = encode_publication(history, self._state_at_head(state))
         for hole in self._holes(remote):
@@ -51,7 +52,7 @@ class Publisher:
         found = self._publications.create(number, data)
         self._objects.bucket.overwrite(LATEST, data)
         self._present_to = number
-        if found != data and not _true(found, state, number):
+        if found != data and not _verified(found, state, number):
             raise StorageFailed(
                 "remote_failed",
                 f"{self._publications.place(number)} holds something else, so followers can find "
@@ -63,7 +64,7 @@ class Publisher:
         if self._present_to < remote.publications:
             return False
         hint = self._objects.bucket.get(LATEST, MAX_PUBLICATION_BYTES)
-        return _true(hint, state, remote.publications) is not None
+        return _verified(hint, state, remote.publications) is not None
 
     def _holes(self, remote: Remote) -> list[int]:
         """List the earlier numbers that are free. Each is written before the next, so few are."""
@@ -85,10 +86,11 @@ class Publisher:
         return state
 
 
-def _true(data: bytes | None, state: State, least_number: int) -> Publication | None:
+def _verified(data: bytes | None, state: State, least_number: int) -> Publication | None:
     """Decode a publication if it is this store's, signed, and numbered `least_number` or later."""
     found = decode_publication(data or b"")
-    is_ours = found and found.state.active.lineage_id == state.active.lineage_id
-    if found and is_ours and found.number >= least_number:
-        return found if found.is_vouched_for([state.ledger_key]) else None
-    return None
+    if found is None or found.state.active.lineage_id != state.active.lineage_id:
+        return None
+    if found.number < least_number or not found.is_vouched_for([state.ledger_key]):
+        return None
+    return found

@@ -22,12 +22,13 @@ def upload(objects: Objects, generation: int, journal: Journal, state: State) ->
     log, count = objects.log(generation), state.transaction_count
     present = {number for number in log.after(0) if number <= count}
     # The chain makes the highest stand for all before it. Look before anything is added.
-    highest = max(present, default=0)
-    for data in islice(_transactions(journal, state), highest - 1, highest) if present else ():
-        _put(log, highest, data)
+    if highest := max(present, default=0):
+        ours = b"".join(islice(_transactions(journal, state), highest - 1, highest))
+        _put(log, highest, ours)
     if generation:
         objects.generations.take(generation)  # A reader finds a generation by this.
-    missing = (t for t in enumerate(_transactions(journal, state), 1) if t[0] not in present)
+    numbered = enumerate(_transactions(journal, state), 1)
+    missing = ((number, data) for number, data in numbered if number not in present)
     with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
         while batch := list(islice(missing, _PARALLEL_REQUESTS)):
             # The first claims the log, and the last may open it to writers.
@@ -35,7 +36,7 @@ def upload(objects: Objects, generation: int, journal: Journal, state: State) ->
                 for number, data in batch:
                     _put(log, number, data)
             else:
-                list(pool.map(lambda numbered: _put(log, *numbered), batch))
+                list(pool.map(lambda pair: _put(log, *pair), batch))
     upload_packs(objects.packs(generation), journal, state)
     return count - len(present)
 

@@ -63,9 +63,8 @@ class Subscription:
         publications, hint = self._objects.publications, None
         if newest is None or self._quiet_polls % _POLLS_FOR_EACH_HINT == 0:
             hint = self._objects.bucket.get(LATEST, MAX_PUBLICATION_BYTES)
-        if hint is not None and (
-            found := self._judge(hint, newest, f"{self._objects.url}/{LATEST}")
-        ):
+        place = f"{self._objects.url}/{LATEST}"
+        if hint is not None and (found := self._judge(hint, newest, place)):
             yield found
             newest = found if isinstance(found, Publication) else newest
         number, refused = newest.number if newest else 0, 0
@@ -97,28 +96,30 @@ class Subscription:
             return _refusal(place, problem)
         if kept and found.number <= kept.number:
             return None
-        if kept:
-            believed = {kept.state.ledger_key, *self._pins}.difference(kept.state.retired_keys)
-            if found.state.ledger_key in kept.state.retired_keys or not found.is_vouched_for(
-                believed
-            ):
-                return _refusal(place, "it rests on a ledger key that was retired")
+        if kept and self._rests_on_a_retired_key(found, kept):
+            return _refusal(place, "it rests on a ledger key that was retired")
         if self._goes_back(found, kept):
             return _refusal(place, "its epoch does not follow the one that is served")
         return found
 
+    def _rests_on_a_retired_key(self, found: Publication, kept: Publication) -> bool:
+        retired = kept.state.retired_keys
+        believed = {kept.state.ledger_key, *self._pins}.difference(retired)
+        return found.state.ledger_key in retired or not found.is_vouched_for(believed)
+
     def _why_foreign(self, found: Publication, kept: Publication | None) -> str | None:
-        """Stores may share a key, so a signature alone does not show whose a publication is."""
+        """Say why a publication is another store's, if it is. Stores may share a key."""
         pointer = None if kept else read_pointer(self._disk, self._layout.pointer).pointer
         served = kept.state.active.lineage_id if kept else pointer and pointer.lineage_id
         lineage_id, url = found.state.active.lineage_id, self._objects.url
-        if {self._lineage_id, served} - {None, lineage_id}:
+        if any(known not in (None, lineage_id) for known in (self._lineage_id, served)):
             return f"it is of another store, {lineage_id}"
         if not (self._lineage_id or served or is_web(url) or found.remote.url == url):
             return f"it is of the store at {found.remote.url}"
         return None
 
     def _goes_back(self, found: Publication, kept: Publication | None) -> bool:
+        """Say whether a publication's epoch is older than one seen here, or is a rival of it."""
         epoch, serving = found.state.active.serving_epoch, found.state.serving
         seen = []
         pointer = read_pointer(self._disk, self._layout.pointer).pointer
@@ -130,6 +131,7 @@ class Subscription:
         return any(epoch <= before[0] and now != before for before in seen)
 
     def _concern(self, newest: Publication | None) -> FlywheelError | None:
+        """Return what an operator should know though nothing was refused, if there is anything."""
         url = self._objects.url
         if newest is None or newest.state.params is None:
             reason = f"{url} has published no policy. Check the URL and the policy's name."
