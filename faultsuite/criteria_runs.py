@@ -11,18 +11,16 @@ from ruflo_flywheel import StorageFailed, read_served_policy
 
 from .criteria_fixtures import criteria, evaluation, receipt
 from .criteria_model import Model, Offer, Rule
-from .errors import FAULTS
+from .errors import FAULTS, MOST_CALLS, kill_before
 from .fixtures import key, policy
 from .simdisk import SimDisk
 from .tally import Job, Settings, Tally, require
-from .watched import Call
 from .world import ORDER, World, simulated
 
 _STEPS = 200
 _RULES = (Rule(0.05, 6), Rule(0.05, 3), Rule(0.1, 6))
 # Wins and losses. The middle ones pass only as one of a champion's first few tests.
 _OUTCOMES = ((20, 0), (9, 0), (8, 0), (7, 0), (6, 0), (9, 1), (3, 3))
-_CALLS = 45  # About as many as the longest operation makes.
 
 
 class _Move(NamedTuple):
@@ -50,9 +48,9 @@ class _Run:
         move, luck, remains = self._choose(), rng.random(), list[SimDisk]()
         after, succeeds = move.predict(self._model)
         if luck < 0.1:
-            world.disk.hook = rng.choice(FAULTS).hook(world, rng.randrange(_CALLS))
+            world.disk.hook = rng.choice(FAULTS).hook(world, rng.randrange(MOST_CALLS))
         elif luck < 0.2:
-            world.disk.hook = _kill_at(world, rng.randrange(_CALLS), remains)
+            world.disk.hook = kill_before(world, rng.randrange(MOST_CALLS), remains)
         possible = [after]
         try:
             require(bool(move.play(world)) == succeeds, f"{move.label} gave another answer")
@@ -189,18 +187,6 @@ class _Run:
             lambda w: w.flywheel.register_receipt(self._receipts[offer]),
             lambda m: m.register(offer),
         )
-
-
-def _kill_at(world: World, number: int, remains: list[SimDisk]) -> Callable[[Call], Any]:
-    """Return a hook that keeps, in `remains`, the disk that a kill before this call would leave."""
-    calls = itertools.count()
-
-    def hook(call: Call) -> Any:
-        if next(calls) == number:
-            remains.append(world.simulated.fork())
-        return call.run()
-
-    return hook
 
 
 def run_against_model(shard: int, settings: Settings, tally: Tally) -> None:

@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 from ruflo_flywheel import FlywheelError
 
 from .checker import Scenario, scenario, served_as_promised
+from .simdisk import SimDisk
 from .tally import Job, Settings, Tally, require
 from .watched import Call, Hook
 from .workloads import WORKLOADS
 from .world import World
 
+MOST_CALLS = 45  # About as many as the longest operation makes.
 _NEEDS_SPACE = ("create", "write", "make_folder", "link", "sync")
 # The commit protocol and recovery, on which the other workloads are built.
 _ALWAYS_IN_FULL = (
@@ -73,6 +75,18 @@ FAULTS = [
     )
     for persistent in (False, True)
 ]
+
+
+def kill_before(world: World, number: int, remains: list[SimDisk]) -> Hook:
+    """Return a hook that keeps, in `remains`, the disk that a kill before this call would leave."""
+    calls = itertools.count()
+
+    def hook(call: Call) -> Any:
+        if next(calls) == number:
+            remains.append(world.simulated.fork())
+        return call.run()
+
+    return hook
 
 
 def fail_everywhere(name: str, settings: Settings, tally: Tally) -> None:

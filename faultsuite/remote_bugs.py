@@ -9,6 +9,7 @@ from ruflo_flywheel.remote.link import Link
 from ruflo_flywheel.remote.objects import Numbered
 from ruflo_flywheel.serving.subscription import Subscription
 
+from .criteria_bugs import Change
 from .simbucket import SimBucket
 
 _NOT_IN_THE_LOG = "what was acknowledged or served is not in the log"
@@ -52,41 +53,41 @@ def _take_the_hint_alone(real: Callable[..., Any], self: Subscription, kept: Any
     return list(real(self, kept))[:1]
 
 
-REMOTE_CHANGES: dict[str, tuple[object, str, Callable[..., Any], list[str], str]] = {
-    "a plain put": (SimBucket, "create", _plain_put, ["remote/promote"], _NOT_IN_THE_LOG),
-    "answering before the put": (
+REMOTE_CHANGES = {
+    "a plain put": Change(SimBucket, "create", _plain_put, ("remote/promote",), _NOT_IN_THE_LOG),
+    "answering before the put": Change(
         Link,
         "commit",
         _answer_before_the_put,
-        ["remote/promote"],
+        ("remote/promote",),
         _NOT_IN_THE_LOG,
     ),
-    "a refused put taken for a commit": (
+    "a refused put taken for a commit": Change(
         Numbered,
         "create",
         _take_a_refusal_for_a_win,
-        ["remote/promote"],
+        ("remote/promote",),
         _NOT_IN_THE_LOG,
     ),
-    "a follower that goes back": (
+    "a follower that goes back": Change(
         Subscription,
         "_judge",
         _forget_what_is_served,
-        ["remote/followers"],
+        ("remote/followers",),
         "the follower went back",
     ),
-    "a follower that takes any store": (
+    "a follower that takes any store": Change(
         Subscription,
         "_why_foreign",
         lambda *_: None,
-        ["remote/followers"],
+        ("remote/followers",),
         _UNTRUE,
     ),
-    "a follower that believes the hint alone": (
+    "a follower that believes the hint alone": Change(
         Subscription,
         "_search",
         _take_the_hint_alone,
-        ["remote/followers"],
+        ("remote/followers",),
         "held the follower up",
     ),
 }

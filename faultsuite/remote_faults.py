@@ -20,6 +20,7 @@ from ruflo_flywheel import AuditOptions, FlywheelError
 from ruflo_flywheel.storage.pointer import read_pointer
 from ruflo_flywheel.storage.witness import read_witness
 
+from .checker import served_as_promised
 from .fixtures import key
 from .fleet import CONFIG, Fleet, Machine
 from .remote_workloads import REMOTE_WORKLOADS
@@ -66,8 +67,7 @@ class Trial:
             require(error.exit_code == 4, f"a fault was reported as {error.code}: {error.reason}")
             return False
         self._note(self.victim)
-        is_done = getattr(result, "materialized", None) is not False
-        return is_done and getattr(result, "problem", None) is None
+        return served_as_promised(result) and getattr(result, "problem", None) is None
 
     def let_a_rival_act(self) -> None:
         """Promote another candidate from a fresh checkout, if there is a store that allows it."""
@@ -182,16 +182,7 @@ def _kill(start: Start, number: int, rng: Random) -> None:
 
 def _watch(machine: Machine, boundary: Callable[[Call | Request, str], None]) -> None:
     """Call `boundary` before and after each change, to the disk or to the remote."""
-
-    def network(request: Request) -> Any:
-        if not request.changes:
-            return request.run()
-        boundary(request, "before")
-        result = request.run()
-        boundary(request, "after")
-        return result
-
-    machine.network, machine.disk.hook = network, at_boundaries(boundary)
+    machine.network = machine.disk.hook = at_boundaries(boundary)
 
 
 def _cases(start: Start, rng: Random) -> Iterator[tuple[str, Callable[[], None]]]:

@@ -64,6 +64,6 @@ class SimBucket:
             after = page[-1]
 
 
-def failure(request: Request, what: str = "failed") -> StorageFailed:
+def failure(request: Request) -> StorageFailed:
     """Return the error that a real client raises for a request that went wrong."""
-    return StorageFailed("remote_failed", f"{request} {what}.")
+    return StorageFailed("remote_failed", f"{request} failed.")

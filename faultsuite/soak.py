@@ -1,19 +1,16 @@
 """Long runs that mix operations and faults from a seed, against the model."""
 
 import itertools
-from collections.abc import Iterator
 from functools import partial
 from random import Random
-from typing import Any
 
 from ruflo_flywheel import StorageFailed
 
-from .errors import FAULTS
+from .errors import FAULTS, MOST_CALLS, kill_before
 from .model import Model
 from .moves import LEDGER_KEYS, QUIRKS, Game, Move, served_epoch
 from .simdisk import SimDisk
 from .tally import Job, Settings, Tally, require
-from .watched import Call
 from .world import World, simulated
 
 _STEPS = 150
@@ -37,9 +34,9 @@ class _Run:
         outcomes = [move.predict(model) for model in self._models]
         remains: list[SimDisk] = []
         if failing := luck < 0.2:
-            world.disk.hook = rng.choice(FAULTS).hook(world, rng.randrange(45))
+            world.disk.hook = rng.choice(FAULTS).hook(world, rng.randrange(MOST_CALLS))
         elif luck < 0.4:
-            world.disk.hook = partial(self._snapshot, remains, rng.randrange(45), itertools.count())
+            world.disk.hook = kill_before(world, rng.randrange(MOST_CALLS), remains)
         try:
             answer = move.play(world)
         except StorageFailed:
@@ -97,11 +94,6 @@ class _Run:
         durable = served_epoch(World(self._world.simulated.power_cut(None)), self._models)
         require(durable >= self._served, "the pointer went back")
         self._served = durable
-
-    def _snapshot(self, remains: list[SimDisk], at: int, calls: Iterator[int], call: Call) -> Any:
-        if next(calls) == at:
-            remains.append(self._world.simulated.fork())
-        return call.run()
 
     def _restart(self, disk: SimDisk) -> None:
         now_ms = self._world.now_ms

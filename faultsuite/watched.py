@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from ruflo_flywheel.storage.disk import Disk
+
+from .simbucket import Request
 
 _CALLS = [name for name in vars(Disk) if not name.startswith("_")]
 # Any other call counts as a change, so one that is added to Disk is a boundary at once.
@@ -35,6 +37,7 @@ class Call(NamedTuple):
 
 
 Hook = Callable[[Call], Any]
+_Step = TypeVar("_Step", bound=Call | Request)
 
 
 class Watched(Disk):
@@ -61,10 +64,10 @@ class Watched(Disk):
         return result
 
 
-def at_boundaries(action: Callable[[Call, str], None]) -> Hook:
-    """Calls `action` with "before" and "after" around each change."""
+def at_boundaries(action: Callable[[_Step, str], None]) -> Callable[[_Step], Any]:
+    """Return a hook that calls `action` with "before" and "after" around each change."""
 
-    def hook(call: Call) -> Any:
+    def hook(call: _Step) -> Any:
         if not call.changes:
             return call.run()
         action(call, "before")
