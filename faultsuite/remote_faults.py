@@ -12,6 +12,7 @@ import itertools
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from enum import Enum
 from functools import partial
 from random import Random
 from typing import Any, NamedTuple
@@ -30,16 +31,21 @@ from .tally import Job, Settings, Tally, Violation, require
 from .watched import Call, at_boundaries
 from .world import JOURNAL
 
-FAULTS = (
-    "fails",
-    "fails, as all later ones do",
-    "times out, and arrives later",
-    "is repeated",
-    "succeeds, and its answer is lost",
-    "succeeds, and then all answers are lost",
-    "is overtaken by a rival",
-)
-_ONLY_FOR_WRITES = (FAULTS[2], FAULTS[3], FAULTS[4], FAULTS[5])  # A read changes nothing.
+
+class Fault(Enum):
+    """What can happen to one request."""
+
+    FAILS = "fails"
+    ALL_FAIL = "fails, as all later ones do"
+    LATE = "times out, and arrives later"
+    REPEATED = "is repeated"
+    ANSWER_LOST = "succeeds, and its answer is lost"
+    ALL_ANSWERS_LOST = "succeeds, and then all answers are lost"
+    OVERTAKEN = "is overtaken by a rival"
+
+
+# The others would change nothing for a read.
+_FAULTS_OF_A_READ = (Fault.FAILS, Fault.ALL_FAIL, Fault.OVERTAKEN)
 _ALWAYS_IN_FULL = ("promote",)
 _SAMPLE = 40
 _PINS = [key(name).key_id for name in ("ledger", "new")]
@@ -137,24 +143,24 @@ def _prepared(name: str) -> Start:
     return Start(fleet.objects, machine.simulated, machine.get(CONFIG) or fleet.config, operation)
 
 
-def _strike(start: Start, fault: str, number: int) -> None:
+def _strike(start: Start, fault: Fault, number: int) -> None:
     trial, numbers = Trial(start), itertools.count()
 
     def network(request: Request) -> Any:
         place = next(numbers)
-        if place > number and "all" in fault.split():
+        if place > number and fault in (Fault.ALL_FAIL, Fault.ALL_ANSWERS_LOST):
             raise failure(request)
         if place != number:
             return request.run()
-        if fault == "is overtaken by a rival":
+        if fault is Fault.OVERTAKEN:
             trial.let_a_rival_act()
             return request.run()
-        if fault == "is repeated":
+        if fault is Fault.REPEATED:
             request.run()
             return request.run()
-        if fault.startswith("succeeds"):
+        if fault in (Fault.ANSWER_LOST, Fault.ALL_ANSWERS_LOST):
             request.run()
-        elif fault.startswith("times out"):
+        elif fault is Fault.LATE:
             trial.delayed.append(request)
         raise failure(request)
 
@@ -188,12 +194,9 @@ def _watch(machine: Machine, boundary: Callable[[Call | Request, str], None]) ->
 def _cases(start: Start, rng: Random) -> Iterator[tuple[str, Callable[[], None]]]:
     trial = Trial(start)
     for number, request in enumerate(trial.victim.requests_during(trial.attempt)):
-        for fault in FAULTS:
-            if request.changes or fault not in _ONLY_FOR_WRITES:
-                yield (
-                    f"request {number} ({request}) {fault}",
-                    partial(_strike, start, fault, number),
-                )
+        for fault in Fault if request.changes else _FAULTS_OF_A_READ:
+            label = f"request {number} ({request}) {fault.value}"
+            yield label, partial(_strike, start, fault, number)
     trial, boundaries = Trial(start), list[str]()
     _watch(trial.victim, lambda call, side: boundaries.append(f"{side} {call}"))
     trial.attempt()
