@@ -34,7 +34,9 @@ evaluate rival
 show ruflo-flywheel promote "$(receipt candidate)" --confirm
 
 printf '\nThe rival was measured against the old champion, so it must be refused:\n'
-show ruflo-flywheel promote "$(receipt rival)" --confirm && exit 1 || [ $? -eq 1 ]
+code=0
+show ruflo-flywheel promote "$(receipt rival)" --confirm || code=$?
+[ "$code" -eq 1 ]
 
 show ruflo-flywheel status
 show python3 -c "import ruflo_flywheel as f; print(f.read_served_policy('.').params)"

@@ -62,10 +62,12 @@ def main(
                         progress(len(tallies), len(names))
         finally:
             pool.shutdown(cancel_futures=True)
-    replay = ["python", "-m", "faultsuite", "--seed", str(seed), *["--long"] * long]
-    report = _report(
-        {name: tallies[name] for name in names}, replay + ["--dir", str(folder)] * bool(folder)
-    )
+    replay = ["python", "-m", "faultsuite", "--seed", str(seed)]
+    if long:
+        replay.append("--long")
+    if folder:
+        replay += ["--dir", folder]
+    report = _report({name: tallies[name] for name in names}, replay)
     report |= {"seed": seed, "seconds": round(time.monotonic() - started)}
     if as_json:
         print_json(report)

@@ -37,8 +37,13 @@ class Facts(NamedTuple):
     trust: object
     has_first_key: bool
     epoch: int
-    counts: tuple[int, int, int]
+    counts: tuple[int, int, int]  # Transactions, the state's version, and tests spent.
     statuses: tuple[str, ...]
+
+    @property
+    def in_force(self) -> object:
+        """The champion, the settings, the trust and the ledger key."""
+        return self.champion, self.settings, self.trust, self.has_first_key
 
 
 Seen = Facts | str  # Or the code of the error that reading the store gave.
@@ -121,7 +126,7 @@ class Scenario:
             return seen == after
         extra_receipts = seen.statuses[len(after.statuses) :]
         return (
-            seen[:4] == after[:4]
+            seen.in_force == after.in_force
             and seen.statuses[: len(after.statuses)] == after.statuses
             and set(extra_receipts) <= {"evaluated"}
             and seen.epoch >= after.epoch
@@ -137,7 +142,8 @@ class Scenario:
             _, version, tests = before.counts
             allowed = [(version, tests), (version, tests + self.workload.charges)]
             require(
-                seen[:5] == before[:5] and seen.counts[1:] in allowed,
+                (seen.in_force, seen.epoch) == (before.in_force, before.epoch)
+                and seen.counts[1:] in allowed,
                 "a pure operation changed the active state",
             )
 
@@ -159,13 +165,11 @@ class Scenario:
     def _check_files(self, image: Image, *, recovered: bool = False) -> None:
         keeps, untouched = self.workload.keeps, self.workload.untouched
         lasting = (_lasting(name, content) for name, content in image.items())
-        require(
-            any(isinstance(content, bytes) and keeps in content for content in lasting)
-            or not keeps,
-            f"bytes were deleted and not quarantined{' by recovery' * recovered}",
-        )
+        is_kept = any(isinstance(content, bytes) and keeps in content for content in lasting)
+        by_whom = " by recovery" if recovered else ""
+        require(is_kept or not keeps, f"bytes were deleted and not quarantined{by_whom}")
         for name, content in self.image.items():
-            if name.startswith(untouched):
+            if untouched and name.startswith(untouched):
                 require(image.get(name, 0) == content, f"{name} was changed")
 
     def _check_recovered(self, world: World, seen: Seen, image: Image) -> None:

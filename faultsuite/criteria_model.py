@@ -18,7 +18,7 @@ class Rule(NamedTuple):
 class Offer(NamedTuple):
     """A receipt. Policies are numbers, and the epoch stands for the ledger head."""
 
-    serial: int
+    serial: int  # Keeps two receipts apart that are alike in all else.
     policy: int
     baseline: int
     epoch: int
@@ -117,7 +117,9 @@ class Model:
 
     def reconfigure(self, rule: Rule) -> tuple["Model", bool]:
         """Change the criteria, and keep every count."""
-        return self if rule == self.rule else replace(self._expire_pending(), rule=rule), True
+        if rule == self.rule:
+            return self, True
+        return replace(self._expire_pending(), rule=rule), True
 
     def reset(self) -> tuple["Model", bool]:
         """Forget every look."""

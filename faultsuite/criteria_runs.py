@@ -129,10 +129,8 @@ class _Run:
         return self._order(offer)
 
     def _order(self, offer: Offer) -> _Move:
-        rule, trusted = (
-            self._rng.choice(_RULES),
-            self._rng.random() < 0.8 or not self._model.trusted,
-        )
+        rule = self._rng.choice(_RULES)
+        trusted = self._rng.random() < 0.8 or not self._model.trusted
         reset: dict[str, Any] = ORDER | {"reason": f"reset {next(self._serials)}"}
 
         def trust(world: World) -> object:

@@ -40,13 +40,16 @@ def _bytes(image: Image, name: str) -> bytes:
     return content
 
 
+def _status(flywheel: Flywheel) -> object:
+    status = flywheel.status()
+    return status.state, status.pending_receipts, status.evidence, status.params
+
+
 def _answers(world: World, consumed: str, *, thorough: bool = True) -> dict[str, object]:
     """Readers first, and if `thorough` each from a new handle. A refusal stands as its error."""
     questions: dict[str, Callable[[Flywheel], object]] = {
         "served": lambda _: read_served_policy(world.root, host=world.host),
-        "status": lambda f: (
-            (s := f.status()) and (s.state, s.pending_receipts, s.evidence, s.params)
-        ),
+        "status": _status,
         "listings": lambda f: (f.history(), f.receipts()),
         "repeat": lambda f: f.promote_flywheel_candidate(consumed[:20], True),
         "recover": lambda f: f.recover_promotion_state().state,
@@ -88,28 +91,27 @@ def judge(store: Sample, changes: dict[str, bytes | None], *, thorough: bool) ->
     image = {n: c for n, c in (store.image | changes).items() if n not in changes or c is not None}
     world = simulated(image, stream=8)
     journal = world.get(JOURNAL) or b""
-    authority = not journal.startswith(store.file(JOURNAL)) or world.get(WITNESS) != store.file(
-        WITNESS
-    )
-    pointer = world.get(POINTER) not in (None, store.file(POINTER))
+    journal_is_whole = journal.startswith(store.file(JOURNAL))
+    history_harmed = not journal_is_whole or world.get(WITNESS) != store.file(WITNESS)
+    pointer_harmed = world.get(POINTER) not in (None, store.file(POINTER))
     # An audit never opens a checkpoint, so it is asked of only some of that damage.
     if thorough or changes.keys() - {CHECKPOINT, RECENT}:
         valid = world.open().audit().valid
-        require(valid != (authority or pointer), "the audit's verdict is wrong")
+        require(valid != (history_harmed or pointer_harmed), "the audit's verdict is wrong")
     for name, answer in _answers(world, store.consumed, thorough=thorough).items():
         if not isinstance(answer, FlywheelError):
             require(answer == store.answers[name], f"the answer to {name} is wrong: {answer}")
         elif name == "served":
             require(POINTER in changes, f"the served policy was refused: {answer}")
         else:
-            require(authority, f"damage to derived files changed an answer: {answer}")
+            require(history_harmed, f"damage to derived files changed an answer: {answer}")
             require(isinstance(answer, StoreDamaged), f"damage was reported as {answer.code}")
             require("repair" in answer.reason, f"no way out is named: {answer}")
-    if authority:
+    if history_harmed:
         require(world.get(JOURNAL) == image.get(JOURNAL), "a damaged journal was changed")
-    if authority and thorough:
+    if history_harmed and thorough:
         _repair(world, store)
-    elif not authority:
+    elif not history_harmed:
         require(world.get(POINTER) == store.file(POINTER), "recovery did not restore the pointer")
 
 

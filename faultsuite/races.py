@@ -113,8 +113,12 @@ def _fork_while_locked(world: World, _: Settings, tally: Tally) -> None:
         os.close(release)
         return len(os.read(lifeline, 1))
 
+    def fork_and_die() -> None:
+        spawn(linger)
+        die()
+
     def holder() -> int:
-        _once(world, "write journal", lambda: (spawn(linger), die()))
+        _once(world, "write journal", fork_and_die)
         return world.promote(receipt_id).success
 
     try:

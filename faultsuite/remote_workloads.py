@@ -99,6 +99,11 @@ def _repair_anew(fleet: Fleet) -> tuple[Machine, Operation]:
     return machine, lambda m: m.flywheel.repair(accept_loss=True, **ORDER)
 
 
+def _follow(fleet: Fleet) -> tuple[Machine, Operation]:
+    _serving(fleet)
+    return fleet.machine(), lambda m: m.follow()
+
+
 REMOTE_WORKLOADS: dict[str, Prepare] = {
     "promote": _of_a_store(lambda m, pending: m.promote(pending)),
     "promote-from-behind": _promote_from_behind,
@@ -114,5 +119,5 @@ REMOTE_WORKLOADS: dict[str, Prepare] = {
     "mend": _mend,
     "repair-put-back": _repair_put_back,
     "repair-anew": _repair_anew,
-    "follow": lambda fleet: (_serving(fleet) and fleet.machine(), lambda m: m.follow()),
+    "follow": _follow,
 }

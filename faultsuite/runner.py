@@ -50,7 +50,7 @@ def run_job(name: str, settings: Settings) -> Tally:
     """Run one job up to its first violation."""
     tally, started = Tally(), _cpu_s()
     with remembering(), suppress(Enough), tally.case("setting up"):
-        tally.cases -= 1
+        tally.cases -= 1  # Setting up can fail as a case does, but does not count as one.
         all_jobs()[name](settings, tally)
     tally.cpu_s = _cpu_s() - started
     if not (tally.violations or tally.skipped or settings.planted or settings.long):

@@ -30,7 +30,7 @@ class Workload(NamedTuple):
     repeats_anew: bool = False  # A repeat may add a transaction, as evaluating again does.
     subject: str = "project"  # The folder whose store it changes.
     keeps: bytes = b""  # Bytes that it may move to quarantine, and must never lose.
-    untouched: str = "/nothing"  # Files under this path must stay as they are.
+    untouched: str | None = None  # Files under this path must stay as they are.
 
 
 def _serving(world: World) -> str:
