@@ -14,15 +14,18 @@ ARTICLES = json.loads(Path(__file__).with_name("articles.json").read_text(encodi
 
 
 def words(text: str) -> Counter[str]:
+    """Count the words of a text."""
     return Counter(re.findall(r"[a-z]+", text.lower()))
 
 
 def rarity(word: str) -> float:
+    """Weigh a word by how few articles hold it."""
     holders = sum(word in words(f"{title} {body}") for title, body in ARTICLES.items())
     return math.log(1 + len(ARTICLES) / (1 + holders))
 
 
 def score(policy: dict[str, float], task: dict[str, str]) -> float:
+    """Return 1 if the right article ranks first, 1/2 if second, and so on."""
     weights = {word: rarity(word) ** policy["rarityPower"] for word in words(task["query"])}
 
     def relevance(title: str) -> float:

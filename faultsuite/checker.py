@@ -50,6 +50,7 @@ Seen = Facts | str  # Or the code of the error that reading the store gave.
 
 
 def observe(world: World, subject: str) -> Seen:
+    """Replay the store in the folder `subject`, and return its facts or why it has none."""
     try:
         found = world.open(subject).replay()
     except StoreDamaged:
@@ -69,10 +70,12 @@ def observe(world: World, subject: str) -> Seen:
 
 
 def digest(image: Image) -> bytes:
+    """Return a short hash of all the files on a disk."""
     return hashlib.blake2b(marshal.dumps(sorted(image.items()), 2), digest_size=12).digest()
 
 
 def served_as_promised(result: object) -> bool:
+    """Say whether a result leaves its caller believing that the pointer is up to date."""
     return getattr(result, "materialized", None) is not False
 
 
@@ -97,10 +100,14 @@ class Scenario:
         self._settled: set[bytes] = set()
 
     def start(self) -> World:
+        """Return a new world in which the operation is about to run."""
         return simulated(self.image, stream=1)
 
     def check(self, world: World, *, told: bool = False, served: bool = True) -> None:
-        """`told` says that the caller got an answer, and `served` that it promised the pointer."""
+        """Raise Violation unless the world keeps the six promises above.
+
+        `told` says that the caller got an answer, and `served` that it promised the pointer.
+        """
         subject = self.workload.subject
         pointer_is_new = self._check_pointer(world)
         require(
@@ -214,7 +221,7 @@ class Scenario:
 
 
 def _lasting(name: str, content: bytes | str | None) -> bytes | str | None:
-    """A leftover temporary file is never read, only removed."""
+    """Return a file's content, or None for a temporary file, which is only ever removed."""
     return None if ".tmp" in name else content
 
 

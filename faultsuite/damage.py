@@ -25,12 +25,15 @@ Harm = tuple[str, dict[str, bytes | None]]  # A label, and new contents; None de
 
 
 class Sample(NamedTuple):
+    """A sound store to damage, with its earlier images and the answers that it gives."""
+
     image: Image
     older: list[Image]
     consumed: str
     answers: dict[str, object]
 
     def file(self, name: str) -> bytes:
+        """Return the bytes of one of the store's files."""
         return _bytes(self.image, name)
 
 
@@ -46,7 +49,10 @@ def _status(flywheel: Flywheel) -> object:
 
 
 def _answers(world: World, consumed: str, *, thorough: bool = True) -> dict[str, object]:
-    """Readers first, and if `thorough` each from a new handle. A refusal stands as its error."""
+    """Ask the store each question, readers first. A refusal stands as its error.
+
+    If `thorough`, each is asked of a new handle.
+    """
     questions: dict[str, Callable[[Flywheel], object]] = {
         "served": lambda _: read_served_policy(world.root, host=world.host),
         "status": _status,
@@ -68,7 +74,7 @@ def _answers(world: World, consumed: str, *, thorough: bool = True) -> dict[str,
 
 @cache
 def sample(checkpointed: bool, first_policy: int = 1, *, small: bool = False) -> Sample:
-    """Two promotions, or one, then orders that only the witness vouches for, and a backup."""
+    """Make a store with promotions, then orders that only the witness vouches for, and a backup."""
     world, older = simulated(stream=first_policy).create(), []
     consumed = world.advance(first_policy, wins=9)
     if not small:
@@ -88,6 +94,7 @@ def sample(checkpointed: bool, first_policy: int = 1, *, small: bool = False) ->
 
 
 def judge(store: Sample, changes: dict[str, bytes | None], *, thorough: bool) -> None:
+    """Apply changes to a store's files, and check its audit, its answers and its repair."""
     image = {n: c for n, c in (store.image | changes).items() if n not in changes or c is not None}
     world = simulated(image, stream=8)
     journal = world.get(JOURNAL) or b""
@@ -136,7 +143,7 @@ def _flip(name: str, data: bytes, offset: int, bit: int) -> Harm:
 
 
 def _header_flips(store: Sample) -> Iterator[Harm]:
-    """Every bit: only its checksum tells a damaged header from that of a newer format."""
+    """Flip every bit of the header, whose checksum alone tells damage from a newer format."""
     data = store.file(JOURNAL)
     for offset in range(data.index(b"\n") + 1):
         yield from (_flip(JOURNAL, data, offset, bit) for bit in range(8))

@@ -31,11 +31,14 @@ _ALWAYS_IN_FULL = (
 
 
 class Fault(NamedTuple):
+    """One way for a call to the disk to fail. If `persistent`, every later call fails too."""
+
     name: str
     code: int = errno.EIO
     persistent: bool = False
 
     def strike(self, call: Call, world: World) -> Any:
+        """Make this call fail, after whatever part of it the fault lets through."""
         if call.name == "write" and self.name in ("a short write", "ENOSPC"):
             written = call.run_short((len(call.arguments[2]) + 1) // 2)
             if self.name == "a short write":
@@ -45,6 +48,7 @@ class Fault(NamedTuple):
         raise OSError(self.code, os.strerror(self.code), str(call.path))
 
     def affects(self, call_name: str) -> bool:
+        """Say whether this fault can happen to a call of this name."""
         return {
             "EIO": True,
             "ENOSPC": call_name in _NEEDS_SPACE,
@@ -54,6 +58,7 @@ class Fault(NamedTuple):
         }[self.name]
 
     def hook(self, world: World, first: int) -> Hook:
+        """Return a hook that strikes at the call with the number `first`."""
         calls = itertools.count()
 
         def hook(call: Call) -> Any:

@@ -25,14 +25,17 @@ class Machine(World):
         self.options["host"] = self.host
 
     def clone(self, url: str = URL, pins: tuple[str, ...] = (PIN,)) -> "Machine":
+        """Fetch the store at `url` onto this machine."""
         self.flywheel = Flywheel.clone(url, self.root, ledger_public_keys=pins, **self.options)
         return self
 
     def follow(self, url: str = URL, **options: Any) -> Follower:
+        """Poll the remote once, as a follower with no thread."""
         options = {"ledger_public_key": PIN, "interval_s": None, "host": self.host} | options
         return follow(url, self.root, **options)
 
     def requests_during(self, action: Callable[[], object]) -> list[Request]:
+        """Run an action, and return the requests that it made."""
         requests = []
 
         def record(request: Request) -> Any:

@@ -15,6 +15,7 @@ _TEARS_WHEN_LONG = 4
 
 
 def kill_everywhere(name: str, settings: Settings, tally: Tally) -> None:
+    """Kill a workload at each boundary in turn, and check what each kill leaves."""
     subject, rng, boundaries = scenario(name), settings.rng(name), list[str]()
     with on_disk(subject.image, settings.folder, stream=1) as world:
         world.disk.hook = at_boundaries(lambda call, side: boundaries.append(f"{side} {call}"))

@@ -1,4 +1,4 @@
-"""What the authority should do, written again as plainly as possible. It imports nothing of it."""
+"""What a store should do, written again plainly. It imports nothing of the product."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -162,7 +162,10 @@ class Model:
         return replace(self, statuses=after)
 
     def _start_afresh(self, now: int) -> "Model":
-        """A clock that steps back a little lets no older receipt in. A date far ahead is wrong."""
+        """Expire what is pending, and refuse older receipts.
+
+        A clock that steps back a little lets none in. A date far ahead is taken to be wrong.
+        """
         is_wrong = self.not_before > now + _CLOCK_SKEW_MS
         not_before = now if is_wrong else max(now, self.not_before)
         return replace(self._expire_pending(), not_before=not_before)

@@ -1,4 +1,4 @@
-"""Operations as pairs: what to ask of the authority, and what that means in the model."""
+"""Operations as pairs: what to ask of the store, and what that means in the model."""
 
 import itertools
 from collections.abc import Callable
@@ -20,6 +20,8 @@ LEDGER_KEYS = [key("ledger"), *(key(f"ledger {number}") for number in range(1, 6
 
 
 class Move(NamedTuple):
+    """One operation: `play` does it to the store, and `predict` to the model."""
+
     label: str
     play: Callable[[World], bool | None]  # None where the disk failed, and the outcome is open.
     predict: Callable[[Model], tuple[Model, bool]]
@@ -48,7 +50,7 @@ class Game:
     def submit(
         self, world: World, wins: int, losses: int, accepted: bool, life_s: int, quirk: str
     ) -> Move:
-        """`quirk` names a term on which the receipt is to be out of date, if any."""
+        """Register a new receipt. `quirk` names a term on which it is to be out of date, if any."""
         state, number = world.flywheel.status().state, next(self._numbers)
         issued = world.now_ms - (30_000 if quirk == "issued" else 0)
         quirks: dict[str, dict[str, object]] = {
@@ -90,6 +92,7 @@ class Game:
         )
 
     def promote(self, offer: Offer, now_ms: int) -> Move:
+        """Promote a receipt that was offered."""
         return Move(
             f"promote {offer}",
             lambda w: w.promote(self.offers[offer]).success,
@@ -97,6 +100,7 @@ class Game:
         )
 
     def revoke(self, offer: Offer) -> Move:
+        """Revoke a receipt that was offered."""
         return Move(
             f"revoke {offer}",
             lambda w: w.flywheel.revoke(self.offers[offer], **ORDER).success,
@@ -104,6 +108,7 @@ class Game:
         )
 
     def rollback(self, epoch: int) -> Move:
+        """Roll back to an epoch, which need not exist."""
         return Move(
             f"rollback {epoch}",
             lambda w: w.flywheel.rollback(epoch, **ORDER).success,
@@ -111,6 +116,7 @@ class Game:
         )
 
     def reconfigure(self, gate: str, schema: str) -> Move:
+        """Set the gate version and the policy schema."""
         order: dict[str, Any] = {**ORDER, "gate_version": gate, "policy_schema_version": schema}
         return Move(
             f"reconfigure {gate} {schema}",
@@ -119,6 +125,7 @@ class Game:
         )
 
     def allow_attestor(self, allowed: bool) -> Move:
+        """Allow or disallow the one attestor."""
         order: dict[str, Any] = {"allow_attestors" if allowed else "disallow_attestors": ["ci"]}
         return Move(
             f"allow the attestor: {allowed}",
@@ -127,6 +134,7 @@ class Game:
         )
 
     def rotate(self, number: int, old_key_lost: bool) -> Move:
+        """Make one of LEDGER_KEYS the ledger key."""
         path = default_path(LEDGER_KEYS[number].key_id)
         order: dict[str, Any] = {**ORDER, "new_key": path, "old_key_lost": old_key_lost}
         return Move(
@@ -136,12 +144,15 @@ class Game:
         )
 
     def reset(self, now_ms: int) -> Move:
+        """Reset the evidence, with a reason that no earlier reset had."""
         order: dict[str, Any] = {**ORDER, "reason": f"reset {next(self._numbers)}"}
         return Move(
             "reset", lambda w: w.flywheel.reset_evidence(**order).success, lambda m: m.reset(now_ms)
         )
 
     def trust(self, trusted: bool) -> Move:
+        """Trust or distrust the one signer."""
+
         def play(world: World) -> bool:
             give = world.flywheel.trust_key if trusted else world.flywheel.distrust_key
             return give(key("signer").key_id, **ORDER).success
@@ -149,6 +160,8 @@ class Game:
         return Move(f"trust {trusted}", play, lambda m: m.trust(trusted))
 
     def recover(self) -> Move:
+        """Recover the store, which changes nothing in the model."""
+
         def play(world: World) -> bool | None:
             result = world.flywheel.recover_promotion_state()
             return None if result.code == "not_served" else result.success
@@ -211,7 +224,7 @@ class Game:
         return world.open().audit(AuditOptions(ledger_public_keys=pins)).valid
 
     def matching(self, world: World, models: list[Model]) -> list[Model]:
-        """Those that agree with the live handle, provided that a replay from nothing does too."""
+        """Return the models that agree with both the live handle and a replay from nothing."""
         live, replayed = world.flywheel.status(), world.open().replay()
         statuses = {r.receipt_id: r.state.status for r in world.flywheel.receipts()}
         if (live.state, live.params, live.evidence.tests_spent, statuses) != (
@@ -237,7 +250,7 @@ class Game:
 
 
 def served_epoch(world: World, models: list[Model]) -> int:
-    """The pointer's epoch, once its policy is known to be that epoch's."""
+    """Return the pointer's epoch, after checking that it serves that epoch's policy."""
     served = read_served_policy(world.root, host=world.host)
     epoch = served.serving_epoch
     known = [policy(m.epochs[epoch].policy) for m in models if epoch in m.epochs]

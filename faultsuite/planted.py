@@ -39,13 +39,15 @@ _WITHOUT_TERM = {"candidatePolicy": "StoreDamaged.*the promotion of"}
 
 
 class Bug(NamedTuple):
+    """How to plant one bug, where to look for it, and what it should break."""
+
     plant: Patch
     hunt_in: Sequence[str]  # The jobs to try, so that the hunt is short.
     expects: str  # A pattern for the violation that it should cause.
 
 
 def _around(owner: object, name: str, change: Callable[..., Any]) -> Patch:
-    """`change` gets the real function first, then its arguments."""
+    """Return a patch that calls `change` with the real function, and then its arguments."""
 
     def plant() -> AbstractContextManager[object]:
         real = getattr(owner, name)
@@ -55,7 +57,7 @@ def _around(owner: object, name: str, change: Callable[..., Any]) -> Patch:
 
 
 def _place(path: Path) -> str:
-    """A path, less whatever differs from run to run."""
+    """Return a path without whatever differs from run to run."""
     return re.sub(r"\.[0-9a-f.-]{16,}(?=\.tmp)", "", path.as_posix())
 
 
@@ -68,7 +70,7 @@ def _without_sync(call_name: str, place: str) -> Patch:
 
 
 def _syncs(name: str) -> list[tuple[str, str]]:
-    """The syncs of a workload that make something durable."""
+    """List the syncs of a workload that make something durable."""
     subject, found = scenario(name), []
     world = subject.start()
 
@@ -162,6 +164,7 @@ def _nothing(*_: object, **__: object) -> None:
 
 @cache
 def bugs() -> dict[str, Bug]:
+    """Return every bug by its name. Each sync that a workload needs gives one."""
     syncs: dict[tuple[str, str], list[str]] = {}
     for name in WORKLOADS:
         for site in dict.fromkeys(_syncs(name)):
@@ -255,5 +258,6 @@ def bugs() -> dict[str, Bug]:
 
 @contextmanager
 def planted(name: str | None) -> Iterator[None]:
+    """Plant the bug of this name, if any, for the length of the block."""
     with bugs()[name].plant() if name else nullcontext():
         yield

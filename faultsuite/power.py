@@ -32,13 +32,15 @@ _USUAL, _LONG = Effort(10, 1, 2), Effort(60, 2, 4)
 
 
 class Moment(NamedTuple):
+    """The disk at one point of an operation. `told` says that the caller has its answer."""
+
     label: str
     disk: SimDisk
     told: bool = False
 
 
 def moments(world: World, operation: Operation, *, tells: bool = True) -> list[Moment]:
-    """The disk after each change that an operation makes, and when it answers."""
+    """Run an operation, and return the disk after each change and when it answers."""
     found: list[Moment] = []
 
     def record(call: Call, side: str) -> None:
@@ -51,6 +53,8 @@ def moments(world: World, operation: Operation, *, tells: bool = True) -> list[M
 
 
 class Cutter:
+    """Cuts the power on one workload, and checks each distinct outcome once."""
+
     def __init__(self, subject: Scenario, tally: Tally) -> None:
         self._subject, self._tally, self._seen = subject, tally, set[tuple[bytes, bool]]()
 
@@ -68,6 +72,7 @@ class Cutter:
                 yield SimDisk.holding(image)
 
     def cut_all(self, found: list[Moment], rng: Random, tries: int, story: str) -> None:
+        """Check up to `tries` new outcomes of a cut at each of these moments."""
         for moment in found:
             for _ in self.cut(moment, rng, tries, story):
                 pass

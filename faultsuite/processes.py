@@ -27,16 +27,21 @@ def spawn(action: Callable[[], int]) -> int:
 
 
 def wait(pid: int) -> int:
+    """Wait for a child, and return its exit code, or the negated signal that ended it."""
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
 def die() -> NoReturn:
+    """End this process by SIGKILL."""
     os.kill(os.getpid(), signal.SIGKILL)
     raise AssertionError("SIGKILL cannot be survived")
 
 
 def killing_at(boundary: int, torn_share: float = 0) -> Hook:
-    """With `torn_share`, a write that is about to begin gets that far first."""
+    """Return a hook that kills the process at the boundary with this number.
+
+    With `torn_share`, a write that is about to begin gets that far first.
+    """
     passed = itertools.count()
 
     def action(call: Call, side: str) -> None:

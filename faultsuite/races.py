@@ -25,7 +25,10 @@ _BOUNDARIES_IN_A_PROMOTION = 40
 
 
 def race(world: World, receipt_ids: Sequence[str], kills: dict[int, int]) -> Counter[int]:
-    """One process for each receipt ID, all let go at once. `kills` says where each dies."""
+    """Promote each receipt in a process of its own, all at once, and count how they end.
+
+    `kills` gives, by a racer's number, the boundary at which it dies.
+    """
     gate, opener = os.pipe()
 
     def racer(number: int) -> int:
@@ -45,6 +48,7 @@ def race(world: World, receipt_ids: Sequence[str], kills: dict[int, int]) -> Cou
 
 
 def require_one_promotion(world: World) -> None:
+    """Recover the store, and check that exactly one receipt was promoted and is served."""
     flywheel = world.open()
     flywheel.recover_promotion_state()
     consumed = [r for r in flywheel.receipts() if r.state.status == "consumed"]
@@ -190,7 +194,7 @@ def _read_everything(world: World) -> int:
 
 
 def _readers_between_writes(world: World, *_: object) -> None:
-    """A whole read at each step of a write, and a whole write at each step of a read."""
+    """Make a whole read at each step of a write, and a whole write at each step of a read."""
     receipt_id = world.submit()
     image, epochs = world.image(), list[int]()
     world.disk.hook = at_boundaries(lambda *_: epochs.append(_read_everything(_other(world))))

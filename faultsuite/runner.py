@@ -42,6 +42,7 @@ FAMILIES = {
 
 
 def all_jobs() -> dict[str, Job]:
+    """Return every job by its name, with one that hunts for each planted bug."""
     jobs = {f"{family}/{name}": job for family, js in FAMILIES.items() for name, job in js.items()}
     return jobs | {f"planted/{name}": functools.partial(hunt, name) for name in bugs()}
 

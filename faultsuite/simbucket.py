@@ -18,6 +18,7 @@ class Request(NamedTuple):
 
     @property
     def changes(self) -> bool:
+        """Whether the request writes."""
         return self.method in ("create", "overwrite")
 
     def __str__(self) -> str:
@@ -31,11 +32,13 @@ class SimBucket:
         self._objects, self._url, self._send = objects, url, send
 
     def get(self, name: str, max_bytes: int) -> bytes | None:
+        """Return an object, None if it is missing, or no bytes if it is too large."""
         key = f"{self._url}/{name}"
         data: bytes | None = self._send(Request("get", key, lambda: self._objects.get(key)))
         return b"" if data and len(data) > max_bytes else data
 
     def create(self, name: str, data: bytes) -> bool:
+        """Write an object unless it exists, and say whether it was written."""
         key = f"{self._url}/{name}"
 
         def create_if_free() -> bool:
@@ -46,10 +49,12 @@ class SimBucket:
         return bool(self._send(Request("create", key, create_if_free)))
 
     def overwrite(self, name: str, data: bytes) -> None:
+        """Write an object, whether or not it exists."""
         key = f"{self._url}/{name}"
         self._send(Request("overwrite", key, lambda: self._objects.update({key: data})))
 
     def names(self, folder: str, after: str) -> Iterator[str]:
+        """List the names in a folder that sort after `after`, with a request for each page."""
         prefix = f"{self._url}/{folder}/"
 
         def list_page() -> list[str]:

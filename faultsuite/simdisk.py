@@ -42,7 +42,7 @@ class _File:
         return self.flush(length, self._torn(rng, fates))
 
     def _torn(self, rng: Random, fates: tuple[str, ...]) -> Iterator[tuple[int, bytes]]:
-        """Each sector meets its own fate, so a later one may land where an earlier one did not."""
+        """Yield what reaches each dirty sector. A later one may land where an earlier did not."""
         for start, end in self.dirty:
             while start < end:
                 stop = min(end, (start // SECTOR_BYTES + 1) * SECTOR_BYTES)
@@ -64,7 +64,7 @@ class _Folder:
     pending: list[dict[str, "_Node | None"]] = field(default_factory=list)
 
     def change(self, names: dict[str, "_Node | None"]) -> None:
-        """One change, such as a rename, happens whole or not at all."""
+        """Set or remove names in one change, which a power cut keeps whole or not at all."""
         self.pending.append(names)
         self.entries = _changed(self.entries, names)
 
@@ -85,6 +85,8 @@ def _error(code: int, path: Path) -> OSError:
 
 
 class SimDisk(Disk):
+    """A Disk in memory. Each file and folder has what a program sees, and what is stored."""
+
     def __init__(self, top: _Folder | None = None) -> None:
         self._top = top or _Folder()
         self._open: list[tuple[_File, Path]] = []
@@ -93,6 +95,7 @@ class SimDisk(Disk):
 
     @classmethod
     def holding(cls, image: Image) -> "SimDisk":
+        """Make a disk on which these files are all durable."""
         folders = {"": _Folder()}
         for name, content in sorted(image.items()):
             node = _File(content, content) if isinstance(content, bytes) else content or _Folder()
@@ -104,7 +107,7 @@ class SimDisk(Disk):
         return cls(folders[""])
 
     def image(self) -> Image:
-        """What a program would see now."""
+        """Return the files as a program would see them now."""
         image: Image = {}
 
         def walk(folder: _Folder, prefix: str) -> None:
@@ -119,7 +122,7 @@ class SimDisk(Disk):
         return image
 
     def fork(self) -> "SimDisk":
-        """The same disk, unsynced data and all: what a killed process leaves."""
+        """Copy the disk with its unsynced data, as a killed process leaves it."""
         copies: dict[_File | _Folder, Any] = {}  # A node may have a stored name and a new one.
 
         def copied(names: Mapping[str, _Node | None]) -> dict[str, Any]:
@@ -137,7 +140,7 @@ class SimDisk(Disk):
         return SimDisk(copied({"": self._top})[""])
 
     def power_cut(self, rng: Random | None) -> "SimDisk":
-        """One thing that the disk could hold after a cut. With no `rng`, all unsynced is lost."""
+        """Return one disk that a cut could leave. With no `rng`, all that is unsynced is lost."""
 
         def cut(folder: _Folder) -> _Folder:
             entries = folder.stored
@@ -156,7 +159,7 @@ class SimDisk(Disk):
         return SimDisk(cut(self._top))
 
     def unsynced(self) -> int:
-        """How many files and folders have changes that a power cut could take."""
+        """Count the files and folders with changes that a power cut could take."""
 
         def count(node: _Node) -> int:
             if isinstance(node, _Folder):
@@ -167,13 +170,14 @@ class SimDisk(Disk):
         return count(self._top)
 
     def forget_dirty_pages(self, descriptor: int) -> None:
-        """What Linux does when a sync fails: the pages stay readable, but will never be written."""
+        """Leave a file's pages readable but never to be written, as a failed sync does on Linux."""
         self._open[descriptor][0].dirty = ()
 
     def path_of(self, descriptor: int) -> Path:
+        """Return the path by which a file was opened."""
         return self._open[descriptor][1]
 
-    # What the product asks.
+    # What the product asks, as Disk describes it.
 
     def info(self, path: Path) -> FileInfo | None:
         node = self._find(path)

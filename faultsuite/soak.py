@@ -17,7 +17,7 @@ _STEPS = 150
 
 
 class _Run:
-    """After a fault the outcome is open, so the run keeps every model that could be true."""
+    """A store, and every model that could be true of it, since a fault leaves the outcome open."""
 
     def __init__(self, rng: Random) -> None:
         self._rng, self._world, self._streams = rng, simulated(), itertools.count(1)
@@ -129,6 +129,7 @@ class _Run:
 
 
 def soak(shard: int, settings: Settings, tally: Tally) -> None:
+    """Play seeded runs, and check the store against the model after every step."""
     for number in range(60 if settings.long else 2):
         run = _Run(settings.rng("soak", shard, number))
         for step in range(_STEPS):

@@ -15,26 +15,32 @@ class Violation(Exception):
 
 
 class Enough(BaseException):
-    """A job ends at its first violation, which its replay command then gives again."""
+    """Ends a job at its first violation, which its replay command then gives again."""
 
 
 def require(holds: object, problem: str) -> None:
+    """Raise Violation unless something holds."""
     if not holds:
         raise Violation(problem)
 
 
 class Settings(NamedTuple):
+    """What every job is given: a scratch folder, the seed, the effort and any planted bug."""
+
     folder: Path
     seed: int = 1
     long: bool = False
     planted: str | None = None
 
     def rng(self, *labels: object) -> Random:
+        """Return a generator that depends only on the seed and these labels."""
         return Random(repr((self.seed, *labels)))
 
 
 @dataclass
 class Tally:
+    """What one job tried, and what it found."""
+
     cases: int = 0
     kills: int = 0
     crash_states: set[bytes] = field(default_factory=set)
@@ -46,7 +52,7 @@ class Tally:
 
     @contextmanager
     def case(self, label: str) -> Iterator[None]:
-        """An exception of any kind is a violation: the product has only typed answers."""
+        """Count one case. An exception of any kind within it is a violation, and ends the job."""
         self.cases += 1
         try:
             yield

@@ -29,6 +29,7 @@ _CHANGE = re.compile(
 
 
 def trace(settings: Settings, tally: Tally) -> None:
+    """Run every workload under strace, and check that each change lies within a call to Disk."""
     strace = shutil.which("strace")
     log = settings.folder / f"strace-{os.getpid()}.log"
     command = [str(strace), "-f", "-y", "-e", "trace=%file,%desc", "-o", str(log), sys.executable]

@@ -15,6 +15,8 @@ _HARMLESS = {"info", "is_link", "names", "read", "open", "close", "lock", "take_
 
 
 class Call(NamedTuple):
+    """One call that the product is about to make to its Disk."""
+
     name: str
     path: Path
     arguments: tuple[Any, ...]
@@ -22,13 +24,15 @@ class Call(NamedTuple):
 
     @property
     def changes(self) -> bool:
+        """Whether the call can change what is on the disk."""
         return self.name not in _HARMLESS
 
     def run(self) -> Any:
+        """Make the call."""
         return self.perform(*self.arguments)
 
     def run_short(self, size: int) -> int:
-        """Only for a write."""
+        """Make a write of only its first `size` bytes."""
         descriptor, offset, data = self.arguments
         return int(self.perform(descriptor, offset, data[:size]))
 
@@ -41,7 +45,10 @@ _Step = TypeVar("_Step", bound=Call | Request)
 
 
 class Watched(Disk):
-    """Writes to a journal come one record at a time, which puts a boundary between any two."""
+    """A Disk that passes each call through `hook`, if that is set.
+
+    Writes to a journal come one record at a time, which puts a boundary between any two.
+    """
 
     def __init__(self, inner: Disk) -> None:
         self.inner = inner

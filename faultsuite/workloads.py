@@ -22,7 +22,10 @@ Operation = Callable[[World], object]
 
 
 class Workload(NamedTuple):
-    """`prepare` brings an empty world to the start, and returns the operation to break."""
+    """One operation to break, and what must hold of it.
+
+    `prepare` brings an empty world to the start, and returns the operation.
+    """
 
     prepare: Callable[[World], Operation]
     pure: bool = False  # It must leave the active state and the pointer alone.
@@ -34,7 +37,7 @@ class Workload(NamedTuple):
 
 
 def _serving(world: World) -> str:
-    """A store at epoch 1, and a receipt that is ready to be promoted."""
+    """Make a store at epoch 1, and return a receipt that is ready to be promoted."""
     world.create().advance(1, wins=10)
     return world.submit(2, wins=14)
 
@@ -72,7 +75,7 @@ def _evaluate(world: World) -> Operation:
 
 
 def _evaluate_by_scorer(world: World) -> Operation:
-    """Each repeat resumes, so it meets whatever the fault left of the kept scores."""
+    """Evaluate with a scorer. Each repeat resumes from whatever the fault left of its scores."""
     _serving(world)
     given = EvaluationInput(
         candidate=policy(3),
@@ -144,7 +147,7 @@ def _order(give: Callable[[World, str], object]) -> Workload:
 
 
 def _recover(world: World) -> Operation:
-    """A dead writer left a whole promotion past the witness, then part of a record."""
+    """Recover from a dead writer that left a whole promotion, and then part of a record."""
     receipt_id = _serving(world)
     witness, pointer = world.get(WITNESS), world.get(POINTER)
     world.promote(receipt_id)
@@ -172,7 +175,7 @@ def _backup(world: World) -> Operation:
 
 
 def _export(world: World) -> Operation:
-    """Whoever is told that an export is done must find all of it, after a repeat too."""
+    """Export, and check that an export that is reported as done is whole, after a repeat too."""
     _serving(world)
     folder = "/exported/.claude-flow"
     wanted = f"{folder}/flywheel-v1/transaction-state.json", f"{folder}/harness-active-policy.json"
@@ -188,7 +191,7 @@ def _export(world: World) -> Operation:
 
 
 def _keygen(world: World) -> Operation:
-    """Whoever is told of a pair, or that it exists, must find its halves matching, and ignored."""
+    """Make a key pair, and check that its halves match and that git ignores the secret one."""
     world.create()
 
     def keygen(w: World) -> object:
@@ -207,7 +210,7 @@ def _keygen(world: World) -> Operation:
 
 
 def _adopt(world: World) -> Operation:
-    """A project in which ruflo serves a policy. tests/test_adoption.py has one with more in it."""
+    """Adopt a project in which ruflo serves a policy. tests/test_adoption.py has a fuller one."""
     world.put("/ledger.pem", key("ledger").to_pem())
     ensure_folder(world.disk.inner, world.layout.pointer.parent)
     world.put(POINTER, FOREIGN)
@@ -221,7 +224,7 @@ def _drift(world: World) -> Operation:
 
 
 def _repair(**how: Any) -> Workload:
-    """The damage is in the second transaction, and the backup stops before the last."""
+    """Repair damage in the second transaction, with a backup that stops before the last."""
 
     def prepare(world: World) -> Operation:
         receipt_id = _serving(world)

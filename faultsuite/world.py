@@ -29,7 +29,10 @@ ORDER: dict[str, Any] = {"reason": "test", "actor": "suite", "confirmation": Tru
 
 
 class World:
-    """`stream` keeps this world's identifiers apart from those of the world that it came from."""
+    """A project, and shorthands for acting on it. A file's name is its path from `base`.
+
+    `stream` keeps this world's identifiers apart from those of the world that it came from.
+    """
 
     def __init__(self, disk: Disk, base: Path = Path("/"), stream: int = 0) -> None:
         self.disk, self.base, self.now_ms = Watched(disk), base, START_MS
@@ -40,36 +43,45 @@ class World:
 
     @property
     def simulated(self) -> SimDisk:
+        """The disk, which must be one in memory."""
         assert isinstance(self.disk.inner, SimDisk)
         return self.disk.inner
 
     @cached_property
     def flywheel(self) -> Flywheel:
+        """A handle on the store, which is kept until `forget_handle`."""
         return self.open()
 
     def open(self, name: str = "project", **options: Any) -> Flywheel:
+        """Open a new handle on the store in the folder of this name."""
         return Flywheel.open(self.base / name, **self.options | options)
 
     def forget_handle(self) -> None:
+        """Drop the kept handle, as a new process would have none."""
         vars(self).pop("flywheel", None)
 
     def create(self, **options: Any) -> "World":
+        """Make the store, which by default serves `policy(0)` and trusts the key `signer`."""
         self.put("/ledger.pem", key("ledger").to_pem())
         options = {"policy": policy(0), "trust": [key("signer").key_id]} | options
         Flywheel.create(self.root, **self.options | options)
         return self
 
     def receipt(self, number: int = 1, **options: Any) -> bytes:
+        """Make a receipt for `policy(number)` against the champion."""
         options = {"now_ms": self.now_ms} | options
         return make_receipt(self.flywheel.status().state, number, **options)
 
     def submit(self, number: int = 1, **options: Any) -> str:
+        """Register a new receipt for `policy(number)`, and return its ID."""
         return self.flywheel.register_receipt(self.receipt(number, **options)).receipt_id
 
     def promote(self, receipt_id: str, **options: Any) -> PromotionResult:
+        """Promote a receipt, with confirmation."""
         return self.flywheel.promote_flywheel_candidate(receipt_id, True, actor="suite", **options)
 
     def advance(self, number: int, **options: Any) -> str:
+        """Make `policy(number)` the champion, and return its receipt's ID."""
         receipt_id = self.submit(number, **options)
         result = self.promote(receipt_id)
         assert result.success, result.reason
@@ -82,18 +94,21 @@ class World:
         return JournalHistory(state, journal.transaction_at)
 
     def get(self, name: str) -> bytes | None:
+        """Return a file's bytes, or None if it is missing. No hook sees this."""
         try:
             return self.disk.inner.read(self.base / name[1:], 0, 2**31)
         except FileNotFoundError:
             return None
 
     def put(self, name: str, data: bytes | None) -> None:
+        """Replace a file durably, or with None delete it. No hook sees this."""
         if data is None:
             self.disk.inner.unlink(self.base / name[1:])
         else:
             replace_file(self.disk.inner, self.base / name[1:], [data], Access(0o644))
 
     def image(self) -> Image:
+        """Return every file, link and folder."""
         if isinstance(self.disk.inner, SimDisk):
             return self.disk.inner.image()
         return {
@@ -102,11 +117,13 @@ class World:
 
 
 def simulated(image: Image | None = None, stream: int = 0) -> World:
+    """Return a world in memory, which is empty or holds `image`."""
     return World(SimDisk.holding(image or {}), stream=stream)
 
 
 @contextmanager
 def on_disk(image: Image, folder: Path, stream: int = 0) -> Iterator[World]:
+    """Give a world that holds `image`, in a new real folder within `folder`."""
     with tempfile.TemporaryDirectory(dir=folder) as base:
         for name, content in sorted(image.items()):
             path = Path(base + name)
