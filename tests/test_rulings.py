@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from faultsuite.criteria_fixtures import criteria, evaluation, receipt, submit
 from faultsuite.fixtures import START_MS, key, policy
 from faultsuite.world import simulated
+from ruflo_flywheel.common.canonical import content_id
 from ruflo_flywheel.core import requests as r
 from ruflo_flywheel.core import steps as s
 from ruflo_flywheel.core.history import JournalHistory
@@ -260,3 +261,26 @@ def test_trusting_an_approver_lifts_a_distrust_and_the_reverse():
     assert trusted == [s.SetTrust(calm), s.SetApprovers((OTHER,))]
     distrusted = ruling(r.DistrustKey(*WHY, OTHER), approvers=(OTHER,))
     assert distrusted == [s.SetTrust(wary), s.SetApprovers(())]
+
+
+def test_an_envelope_is_named_by_its_content_in_a_new_store_and_in_an_old_one():
+    envelope = {"required": ["weight"]}
+    genesis = r.Genesis(NOW.transaction_id, LEDGER, criteria=CRITERIA, envelope=envelope)
+    *_, swapped, set_criteria = ruling(genesis, 2, JournalHistory(EMPTY, None))
+    assert set_criteria == s.SetCriteria(CRITERIA, envelope)
+    assert swapped.settings.safety_envelope_ref == content_id(envelope)
+    order = r.Reconfigure(*WHY, criteria=CRITERIA, envelope=envelope)
+    assert ruling(order)[0].settings.safety_envelope_ref == content_id(envelope)
+
+
+def test_criteria_that_the_gate_version_already_names_come_in_with_the_orders_allowances():
+    order = r.Reconfigure(*WHY, allow_attestors=("ci",), criteria=CRITERIA)
+    steps = ruling(order, 2, UNDER_CRITERIA, criteria=None)
+    assert [type(step) for step in steps] == [s.SetTrust, s.ExpirePending, s.SetCriteria]
+
+
+@both_rules
+def test_a_rollbacks_commit_names_its_order(version):
+    order = r.Rollback(*WHY, 0)
+    order_id = content_id({"order": order, "transactionId": NOW.transaction_id})
+    assert ruling(order, version)[0].commit.receipt_id == order_id

@@ -214,3 +214,29 @@ def test_what_anyone_can_append_is_held_to_its_request(steps, request_, versions
     )
     forged = REGISTRATION._replace(intent=intent, steps=tuple(steps), commit=commit)
     assert problem in refused(Malformed, apply, state, forged).problem
+
+
+def test_only_rules_2_hold_a_registrations_step_to_its_request():
+    def registered(version):
+        state = replace(transactions(WORLD)[2][1], rules_version=version)
+        intent = replace(REGISTRATION.intent, rules_version=version)
+        steps = (replace(ADDED, receipt_id=OTHER_ID),)
+        return apply(state, REGISTRATION._replace(intent=intent, steps=steps))
+
+    assert registered(1).entry(OTHER_ID)
+    assert "adds another receipt" in refused(Malformed, registered, 2).problem
+
+
+def test_a_late_import_and_a_false_head_are_malformed():
+    item = r.ImportedReceipt(OTHER_ID, None, b"{}", True, "evaluated", 5, 0)
+    late = ORDERED._replace(intent=replace(ORDERED.intent, request=r.Import(item)))
+    assert "imports too late" in refused(Malformed, apply, STATE, late).problem
+    false = ORDERED._replace(steps=())
+    assert "a head that its steps do not give" in refused(Malformed, apply, STATE, false).problem
+
+
+def test_a_receipt_keeps_its_first_facts_and_is_signed_once_any_copy_is():
+    unsigned, signed = s.AddReceipt(OTHER_ID, None, 5, True), s.AddReceipt(OTHER_ID, KEY, 6, False)
+    assert after(unsigned).entry(OTHER_ID).signed is False
+    entry = after(unsigned, signed).entry(OTHER_ID)
+    assert (entry.registered_at, entry.historic, entry.signed) == (5, True, True)
