@@ -1,5 +1,7 @@
 """A false receipt under criteria, or a faulty envelope, is refused by its code and its field."""
 
+from codecs import BOM_UTF8
+
 import msgspec
 import pytest
 from msgspec.structs import replace
@@ -11,6 +13,7 @@ from ruflo_flywheel import BadInput, CriteriaReceipt, InvalidReceipt, limits
 from ruflo_flywheel.common.canonical import canonical
 from ruflo_flywheel.receipts.gates.criteria import verify
 from ruflo_flywheel.receipts.gates.criteria.envelope import envelope_problem, envelope_violation
+from ruflo_flywheel.receipts.gates.criteria.receipt import is_under_criteria
 from ruflo_flywheel.receipts.measurements import Needs
 
 from .support import OTHER_ID, refused
@@ -84,6 +87,19 @@ def test_too_many_scores_are_refused_by_their_source(monkeypatch, tasks, what):
     assert what in reason and "scores.csv" in reason
 
 
+def test_a_policy_past_the_limit_is_refused_by_its_source(monkeypatch):
+    monkeypatch.setattr(limits, "POLICY_BYTES", 5)
+    error = refused(BadInput, verify.check_candidate, SOUND.payload, "new.json", limited=True)
+    assert error.code == "limit_exceeded" and "new.json" in error.reason
+
+
+def test_bytes_that_are_no_receipt_are_not_under_criteria():
+    assert is_under_criteria(DATA) and is_under_criteria(BOM_UTF8 + DATA)
+    not_utf_8, too_deep = DATA.replace(b"receipt/v1", b"\xff"), b'{"a":' * 100_000
+    for data in (b"", b"{}", DATA[:-9], not_utf_8, too_deep):
+        assert is_under_criteria(data) is False
+
+
 DRAFT_4 = "http://json-schema.org/draft-04/schema#"
 
 
@@ -93,6 +109,8 @@ DRAFT_4 = "http://json-schema.org/draft-04/schema#"
         ({"$defs": {"a": True}, "$ref": "#/$defs/a", "title": "x", "x-note": 1}, None),
         ({"$schema": DRAFT_4, "maximum": 1, "exclusiveMaximum": True}, None),
         ({"$schema": DRAFT_4, "dependencies": {"a": {"maximun": 1}}}, "'maximun' is no keyword"),
+        ({"$schema": DRAFT_4, "exclusiveMaximun": True}, "'exclusiveMaximun' is no keyword"),
+        ({"$defs": {"a": True}, "items": {"$ref": "#/$defs/a"}}, None),
         ({"$schema": "mine"}, "$schema names no"),
         ({"$schema": 4}, "$schema names no"),
         ({"properties": {"a": {"type": 3}}}, "properties.a.type is wrong"),
@@ -113,3 +131,9 @@ def test_a_violation_names_its_place_and_stays_short():
     assert whole == f"a: '{'x' * 286}' is too long"
     assert cut == f"a: '{'x' * 99} ... {'x' * 137}' is too long"
     assert "RecursionError" in envelope_violation({"$ref": "#"}, {})
+
+
+def test_a_reference_to_another_file_is_never_followed(tmp_path):
+    (tmp_path / "anything.json").write_text("{}")
+    envelope = {"$ref": (tmp_path / "anything.json").as_uri()}
+    assert "cannot be applied" in envelope_violation(envelope, {})

@@ -1,18 +1,22 @@
 """The gates' figures never change, since old receipts are verified against them for ever."""
 
+import hashlib
 import math
 from random import Random
 from types import SimpleNamespace
 
 import pytest
 
+from ruflo_flywheel import BadInput
 from ruflo_flywheel.receipts.gates import bootstrap, ruflo, sequential
 from ruflo_flywheel.receipts.gates.criteria import distributions, significance, verdict
 from ruflo_flywheel.receipts.gates.criteria.findings import report_on
+from ruflo_flywheel.receipts.gates.criteria.intervals import tasks_needed
 from ruflo_flywheel.receipts.gates.criteria.model import Criteria, Goal, Guardrail
 from ruflo_flywheel.receipts.gates.criteria.receipt import PValues, Scores
 
 from .recorded import assert_as_recorded
+from .support import refused
 
 
 def outcomes(wins, losses, passes, failures=0):
@@ -175,3 +179,47 @@ def test_the_sequential_test_is_its_formula():
             assert sequential.wins_needed(losses, index) == wins
     assert sequential.tasks_needed(sequential.Tally(0, 0, 9), 1) is None
     assert sequential.tasks_needed(sequential.Tally(2, 1, 10), 2) == 415
+
+
+def test_the_bootstraps_seed_is_the_hash_that_ruflo_takes():
+    expected = hashlib.sha256(b"ruflo/bootstrap/v1" + b"corpus" + b"new" + b"old" + b"run")
+    assert ruflo.bootstrap_seed("corpus", "new", "old", "run") == expected.digest()
+
+
+def test_a_lift_past_the_largest_double_is_refused():
+    error = refused(BadInput, ruflo.compute_statistics, "0", "1e300", ["1"], "0", b"seed", 10)
+    assert error.code == "invalid_value" and "too large" in error.reason
+
+
+def test_tails_too_far_out_for_a_double_are_zero_or_one():
+    assert [distributions.student_tail(t, 5) for t in (1e200, -1e200)] == [0, 1]
+    assert significance.unseen_loss_p([(0, 3), (1, 2)], 0) == 0
+
+
+def goal_row(pairs, goal=RULES.goals[0], min_tasks=6, **columns):
+    return findings(Criteria(0.05, (goal,), min_tasks=min_tasks), pairs, **columns).goals[0]
+
+
+def test_one_pass_is_tested_as_one_toss_of_a_coin():
+    assert goal_row(outcomes(1, 0, 0)).p_value == 0.5
+
+
+def test_a_group_whose_gains_cancel_but_for_rounding_is_a_tie():
+    pairs = [(0.1, 0.3), (0.4, 0.2), (0.5, 1), (0.5, 1)]
+    assert sum(new - old for old, new in pairs[:2]) != 0
+    assert goal_row(pairs, min_tasks=2, groups=list("aabc")).p_value == 0.25
+
+
+def test_no_number_of_tasks_is_advised_for_a_gain_too_slight_to_show():
+    row = goal_row([(0, 1.0001), (0, -1)] * 3)
+    assert (row.verdict, row.tasks_needed) == ("unproven", None)
+
+
+def test_advice_is_always_for_more_tasks_than_there_were():
+    scores = Scores(list("abcdefgh"), {"m": [0] * 8}, {"m": [1] * 8})
+    assert tasks_needed(verdict.compare(RULES, scores).goals[0], level=0.05) == 9
+
+
+def test_scores_by_task_keep_each_tasks_group_and_slices():
+    scores = Scores(["a", "b"], {"m": [1, 2]}, {"m": [3, 4]}, ["g", "h"], {"lang": ["en", "fr"]})
+    assert scores.by_task()[1] == ("b", {"m": 2}, {"m": 4}, "h", {"lang": "fr"})
