@@ -7,7 +7,7 @@ from faultsuite.damage import sample
 from faultsuite.fixtures import key
 from faultsuite.format_1 import rewrite_in_format_1
 from faultsuite.world import JOURNAL, ORDER, POINTER, WITNESS, simulated
-from ruflo_flywheel import StoreDamaged
+from ruflo_flywheel import BadInput, StoreDamaged
 from ruflo_flywheel.core.history import JournalHistory
 from ruflo_flywheel.core.records import HEADER_LINE, HEADER_LINES, Malformed, Unknown, encode_line
 from ruflo_flywheel.core.replay import EMPTY
@@ -16,8 +16,9 @@ from ruflo_flywheel.storage import store as stores
 from ruflo_flywheel.storage.journal import Journal, read_lines, with_header
 from ruflo_flywheel.storage.recovery import Remedy
 from ruflo_flywheel.storage.survey import check_epoch_head, check_newest_head, survey
+from ruflo_flywheel.storage.witness import witness_of
 
-from .support import refused, transactions
+from .support import OTHER_ID, refused, transactions
 
 _WORLD = simulated().create()
 _PENDING = _WORLD.submit(1, wins=10)
@@ -25,6 +26,8 @@ BEFORE = _WORLD.image()
 _WORLD.promote(_PENDING)
 AFTER = _WORLD.image()
 (_, _), (_, REGISTERED), (PROMOTION, PROMOTED) = transactions(_WORLD)
+ANOTHER_CHAIN = encode_line(replace(witness_of(PROMOTED), chain=OTHER_ID))
+NO_TRANSACTION = encode_line(replace(witness_of(PROMOTED), length=len(HEADER_LINE)))
 
 
 def store(**files):
@@ -45,6 +48,7 @@ def surveyed(past_witness, **files):
     [
         ([b"a\nb", b"c", b"\n\nd"], [b"a\n", b"bc\n", b"\n", b"d"]),
         ([b"\n"], [b"\n"]),
+        ([b"a", b"b"], [b"ab"]),
         ([b"abc", b"de", b"f\n"], [b"abcde", b"f\n"]),
     ],
 )
@@ -78,6 +82,8 @@ def header(version):
             *("journal_damaged", JOURNAL, len(HEADER_LINE), "later format"),
         ),
         ({"journal": BEFORE[JOURNAL]}, "journal_damaged", JOURNAL, REGISTERED.length, "ends"),
+        ({"witness": NO_TRANSACTION}, "journal_damaged", JOURNAL, len(HEADER_LINE), "acknowledged"),
+        ({"witness": ANOTHER_CHAIN}, "journal_damaged", JOURNAL, PROMOTED.length, "acknowledged"),
         ({"witness": b"{}"}, "witness_damaged", WITNESS, 0, "witness is missing"),
         (
             {"journal": BEFORE[JOURNAL], "witness": BEFORE[WITNESS]},
@@ -152,7 +158,8 @@ def test_recovery_logs_each_thing_that_it_does(caplog):
         ("ruflo_flywheel.recovery", "/project")
     }
     assert f" {PROMOTED.length - REGISTERED.length} bytes" in caplog.messages[0]
-    assert result.quarantined[0] in caplog.messages[1] and "foreign" in caplog.messages[3]
+    assert result.quarantined[0] in caplog.messages[1]
+    assert caplog.messages[3] == "The pointer was foreign."
     kept = [world.get(f"/project/.ruflo-flywheel/quarantine/{name}") for name in result.quarantined]
     assert kept == [b"x", b"foreign"]
     caplog.clear()
@@ -193,6 +200,13 @@ def test_the_format_is_raised_once_by_the_first_signed_write():
     assert "journal" not in renamed(world, lambda: world.flywheel.rollback(0, **ORDER))
 
 
+def test_a_header_that_a_dead_writer_raised_is_not_raised_again():
+    world = simulated(BEFORE, stream=1)
+    rewrite_in_format_1(world)
+    world.put(JOURNAL, b"".join(with_header(2, [world.get(JOURNAL)])))
+    assert "journal" not in renamed(world, lambda: world.promote(_PENDING))
+
+
 def test_a_linked_journal_is_copied_before_it_is_written(project):
     twin = project.base / "twin"
     twin.hardlink_to(project.layout.journal)
@@ -226,3 +240,54 @@ def test_a_journal_that_is_missing_under_a_checkpoint_is_damage():
     world = simulated(sample(True).image)
     world.put(JOURNAL, None)
     assert refused(StoreDamaged, world.flywheel.status).code == "journal_damaged"
+
+
+def test_a_dead_writers_rotation_is_finished():
+    world, _ = store()
+    rotated = world.flywheel.rotate_ledger_key(new_key="/new.pem", **ORDER).ledger_key
+    world.put(WITNESS, AFTER[WITNESS])
+    assert world.open().recover_promotion_state().finished_bytes
+    assert world.open().keys().ledger_key == rotated
+
+
+def test_a_pointer_of_another_store_is_not_reported_as_served():
+    found = surveyed(False, pointer=simulated(stream=5).create().get(POINTER))
+    assert (found.pointer_status, found.pointer) == ("foreign", None)
+
+
+def kept(world):
+    return [data for name, data in world.image().items() if "/quarantine/" in name]
+
+
+def test_a_file_in_the_pointers_place_is_kept_before_the_first_policy_is_served():
+    world = simulated({"/project": None, "/project/.claude-flow": None, POINTER: b"theirs"})
+    world.create(policy=None)
+    assert world.get(POINTER) == b"theirs"
+    world.advance(1, wins=10, baseline={})
+    assert kept(world) == [b"theirs"]
+
+
+def test_a_pointer_is_kept_whole_when_a_repair_leaves_nothing_to_serve():
+    world = simulated().create(policy=None)
+    genesis = world.get(JOURNAL)
+    world.advance(1, wins=10, baseline={})
+    pointer = world.get(POINTER)
+    world.put(JOURNAL, genesis)
+    world.open().repair(accept_loss=True, **ORDER)
+    assert world.get(POINTER) is None and pointer in kept(world)
+
+
+def test_a_link_in_the_pointers_place_stops_only_what_would_replace_it():
+    world, _ = store()
+    world.put(POINTER, None)
+    world.disk.link(world.layout.pointer, "/elsewhere")
+    world.submit(2, wins=2)
+    journal = world.get(JOURNAL)
+    assert refused(BadInput, world.flywheel.rollback, 0, **ORDER).code == "pointer_is_link"
+    assert world.get(JOURNAL) == journal
+
+
+def test_an_order_names_its_transaction_unless_it_changed_nothing():
+    world, _ = store()
+    first, again = (world.flywheel.rollback(0, **ORDER).transaction_id for _ in range(2))
+    assert (first, again) == (transactions(world)[-1][0].intent.transaction_id, None)
