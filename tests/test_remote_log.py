@@ -1,14 +1,18 @@
 """The parts of the remote, one at a time: objects, uploads, packs, reading and publications."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from msgspec.structs import replace
 
 from faultsuite.fixtures import key
 from faultsuite.fleet import PIN, Fleet
 from faultsuite.simbucket import URL, SimBucket, failure
+from faultsuite.simdisk import SimDisk
 from faultsuite.world import JOURNAL, ORDER
 from ruflo_flywheel import BadInput, StorageFailed, StoreDamaged
 from ruflo_flywheel.core.publication import decode_publication
+from ruflo_flywheel.core.records import Malformed, encode_line
 from ruflo_flywheel.core.replay import EMPTY
 from ruflo_flywheel.remote import fetching, objects, uploading
 from ruflo_flywheel.remote.fetching import LogReader
@@ -124,6 +128,32 @@ def test_an_upload_writes_the_first_first_the_last_last_and_whole_packs():
     assert packs == {4: b"".join(DATA[1:5]), 8: b"".join(DATA[5:9])}
 
 
+def test_parallel_requests_overtake_neither_the_first_transaction_nor_the_last(monkeypatch):
+    class LastFirst(ThreadPoolExecutor):
+        def map(self, function, batch):
+            return map(function, reversed(batch))
+
+    monkeypatch.setattr(uploading, "ThreadPoolExecutor", LastFirst)
+    service = Service()
+    uploading.upload(service, 0, LOCAL, STATES[11])
+    assert service.numbers("create", "log/0") == [1, 2, 3, 6, 5, 4, 9, 8, 7, 10, 11]
+
+
+def test_an_upload_leaves_a_log_that_another_history_has_begun():
+    service = Service({f"{URL}/log/0/{1:012}": b"another"})
+    error = refused(StoreDamaged, uploading.upload, service, 0, LOCAL, STATES[11])
+    assert_damaged(error, 1, "not the transaction")
+    assert uploading.upload(Service({f"{URL}/log/0/{1:012}": DATA[1]}), 0, LOCAL, STATES[3]) == 2
+
+
+def test_an_upload_spreads_no_damage_and_names_its_offset():
+    machine, service = Fleet().machine(SimDisk.holding(MACHINE.image())), Service()
+    machine.put(JOURNAL, MACHINE.get(JOURNAL).replace(DATA[4], DATA[4].replace(b"suite", b"SUITE")))
+    damaged = Journal(machine.disk, machine.layout.journal)
+    error = refused(Malformed, uploading.upload, service, 0, damaged, STATES[11])
+    assert error.offset == STATES[3].length and list(service.log(0).after(0)) == [1, 2, 3]
+
+
 def test_an_upload_adds_only_what_is_missing_after_it_checks_the_highest():
     service = uploaded()
     for place in (service.log(0).place(1), service.log(0).place(5), service.packs(0).place(8)):
@@ -200,6 +230,14 @@ def test_a_wrong_object_is_named_with_its_way_out(data, problem):
     error = refused(StoreDamaged, read, service, 9, 11)
     assert_damaged(error, 10, problem)
     assert (error.remedy == REPAIR) == (data != CLOSED)
+
+
+def test_an_unknown_record_in_the_log_suggests_an_upgrade():
+    service = uploaded()
+    service.held[service.log(0).place(10)] = encode_line({"record": "later"})
+    error = refused(StoreDamaged, read, service, 9, 11)
+    assert_damaged(error, 10, "not one that this release knows")
+    assert "upgrade" in error.remedy and error.remedy.endswith(REPAIR)
 
 
 def test_a_history_must_begin_with_a_pinned_key():
