@@ -1,10 +1,12 @@
 """`python -m tests.mutation`: make the mutants, try them, and print the score of each area."""
 
+import io
 import os
 import subprocess
 import sys
 import tempfile
 from collections import Counter
+from contextlib import redirect_stdout
 
 import click
 from mutmut.__main__ import create_mutants
@@ -26,21 +28,24 @@ PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
 
 
 @click.command()
-@click.option("--budget", default=2.0, help="CPU seconds of tests that a mutant must outlast.")
+@click.option("--budget", default=1.0, help="CPU seconds of tests that a mutant must outlast.")
 @click.option("--only", default="*", help="A pattern of mutants' names, such as '*.replay.*'.")
 @click.option("--workers", default=os.cpu_count())
 def main(budget, only, workers):
     """Try every mutant that an earlier run has not killed."""
     get_mutants_dir().mkdir(parents=True, exist_ok=True)
-    copy_src_dir()
-    copy_also_copy_files()
-    create_mutants(workers)
+    with redirect_stdout(io.StringIO()):  # mutmut names every file.
+        copy_src_dir()
+        copy_also_copy_files()
+        create_mutants(workers)
     tests = config().pytest_add_cli_args_test_selection
     reach = subprocess.run([*PYTEST, "-p", "tests.mutation.reach", *tests])
     if reach.returncode not in (0, 5):  # 5: no test has changed since the last run.
         sys.exit("The tests fail with no mutant.")
-    hunt = [*PYTEST, "-p", "tests.mutation.hunt", "--assert=plain", *tests, f"--of={workers}"]
+    hunt = [*PYTEST, "-p", "tests.mutation.hunt", "-q", "--assert=plain", *tests]
+    hunt += [f"--of={workers}"]
     hunt += [f"--project={os.getcwd()}", f"--budget={budget}", f"--mutants={only}"]
+    print("Trying the mutants, which takes some minutes.", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
         hunters = [
             subprocess.Popen(

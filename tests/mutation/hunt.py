@@ -11,7 +11,6 @@ import os
 import resource
 import signal
 import time
-import zlib
 from collections import Counter, defaultdict
 from contextlib import chdir, suppress
 from fnmatch import fnmatch
@@ -21,11 +20,13 @@ import pytest
 from hypothesis import Phase, settings
 from mutmut.mutation.trampoline import set_mutant_under_test
 
+import ruflo_flywheel
+
 from .mutants import ENDLESS, KILLED, SURVIVED, UNREACHED, WORDING, mutants_by_file
 
 _ENDLESS_CPU_S = 3  # Past the budget. No test that is used takes half as long.
 _STUCK_S = 120
-_ROUNDS = 8  # Each visits every file, so a run that is stopped early has tried a fair sample.
+_BUDGET_SHARES = (0.1, 1)  # The quick first pass learns which tests to try first in the second.
 _MEMORY_BYTES = 4 * 2**30
 
 
@@ -51,72 +52,95 @@ def pytest_runtest_makereport(call):
         os._exit(KILLED)
 
 
+def pytest_report_teststatus():
+    """Print no dot for each test that a mutant outlasts."""
+    return "", "", ""
+
+
 def pytest_runtestloop(session):
+    if not Path(ruflo_flywheel.__file__).is_relative_to(Path.cwd()):
+        pytest.exit(f"The tests import {ruflo_flywheel.__file__}, which has no mutants.", 1)
     options, hunter = session.config.option, Hunter(session)
     gc.freeze()
     with chdir(options.project):
-        files = list(mutants_by_file().items())[options.worker :: options.of]
-        for number in range(_ROUNDS):
-            for path, mutants in files:
-                due = [m for m in mutants if zlib.crc32(m.name.encode()) % _ROUNDS == number]
-                hunter.hunt_in(path, [m for m in due if fnmatch(m.name, options.mutants)])
+        files = _files_of(options.worker, options.of)
+        for share in _BUDGET_SHARES:
+            for path, mutants in files.items():
+                chosen = [mutant for mutant in mutants if fnmatch(mutant.name, options.mutants)]
+                hunter.hunt_in(path, chosen, share * options.budget)
     return True
+
+
+def _files_of(worker, workers):
+    """Share the files out, so that each worker has about as many mutants."""
+    shares = [{} for _ in range(workers)]
+    for path, mutants in sorted(mutants_by_file().items(), key=lambda file: -len(file[1])):
+        min(shares, key=lambda share: sum(map(len, share.values())))[path] = mutants
+    return shares[worker]
 
 
 class Hunter:
     def __init__(self, session):
-        self._folder, self._budget_s = Path.cwd(), session.config.option.budget
+        self._folder = Path.cwd()
         self._items = {item.nodeid: item for item in session.items}
         reach = json.loads(Path("reach.json").read_text())
         self._reach = {test: reach[test] for test in self._items if test in reach}
         self._pass_alone = set()
         self._running = mmap.mmap(-1, 4)  # The child writes here which test it has come to.
 
-    def hunt_in(self, path, mutants):
+    def hunt_in(self, path, mutants, budget_s):
         """Try each of a file's mutants that is not yet dead, and save the verdicts."""
         record = self._folder / f"{path}.killers"
-        killers = defaultdict(Counter)  # For each function, how many mutants each test killed.
+        # For each function, each test's merit: a kill counts once more for each test that missed.
+        merits = defaultdict(Counter)
         if record.exists():
-            killers |= {name: Counter(n) for name, n in json.loads(record.read_text()).items()}
+            merits |= {name: Counter(n) for name, n in json.loads(record.read_text()).items()}
         for mutant in mutants:
             if mutant.verdict in (KILLED, ENDLESS):
                 continue
             if mutant.changes_only_wording():
                 verdict = WORDING
-            elif tests := self._tests_for(mutant, killers):
-                verdict, test = self._run(mutant.name, tests)
+            elif tests := self._tests_for(mutant, merits):
+                verdict, missed = self._run(mutant.name, tests, budget_s)
                 if verdict != SURVIVED:
-                    self._require_that_it_passes_alone(test)
-                    killers[mutant.function][test] += 1
+                    self._require_that_it_passes_alone(tests[missed])
+                    merits[mutant.function][tests[missed]] += 1 + missed
             else:
                 verdict = UNREACHED
             mutant.file.exit_code_by_key[mutant.name] = verdict
         if mutants:
             mutants[0].file.save()
-            record.write_text(json.dumps(killers))
+            record.write_text(json.dumps(merits))
 
-    def _tests_for(self, mutant, killers):
-        """List the tests that run a mutant's line: this function's killers, then the promising."""
+    def _tests_for(self, mutant, merits):
+        """List the tests that run a mutant's line: this function's killers, then the promising.
+
+        A test is promising if it is quick, and it or its module has killed others in this file.
+        Each further case of one test function is less so.
+        """
         lines, path = set(mutant.lines()), str(mutant.file.path)
-        here, in_file = killers[mutant.function], sum(killers.values(), Counter())
-        reached = {t: r["lines"].get(path, ()) for t, r in self._reach.items()}
-
-        def promise(test):
-            return test in here, (1 + in_file[test]) ** 0.5 / self._reach[test]["seconds"]
-
-        tests = [test for test, run in reached.items() if not lines.isdisjoint(run)]
-        return sorted(tests, key=promise, reverse=True)
+        here, in_file = merits[mutant.function], sum(merits.values(), Counter())
+        by_module, cases_seen, promise = Counter(), Counter(), {}
+        for test, merit in in_file.items():
+            by_module[test.partition("::")[0]] += merit
+        for test, record in self._reach.items():
+            if not lines.isdisjoint(record["lines"].get(path, ())):
+                module, function = test.partition("::")[0], test.partition("[")[0]
+                cases_seen[function] += 1
+                merit = (1 + in_file[test]) * (1 + by_module[module]) / cases_seen[function]
+                promise[test] = test in here, merit**0.5 / record["seconds"]
+        return sorted(promise, key=promise.get, reverse=True)
 
     def _require_that_it_passes_alone(self, test):
-        if test not in self._pass_alone and self._run("", [test])[0] != SURVIVED:
+        if test not in self._pass_alone and self._run("", [test], 0)[0] != SURVIVED:
             pytest.exit(f"{test} fails with no mutant, so it proves nothing.", 1)
         self._pass_alone.add(test)
 
-    def _run(self, name, tests):
-        """Run tests under a mutant, in a child. Return the verdict, and the last test begun."""
+    def _run(self, name, tests, budget_s):
+        """Run tests under a mutant, in a child. Return the verdict, and the last one's place."""
         if (child := os.fork()) == 0:
             try:
-                self._run_in_child(name, tests)
+                self._run_in_child(name, tests, budget_s)
                 os._exit(SURVIVED)
             finally:
                 os._exit(KILLED)
@@ -124,12 +148,12 @@ class Hunter:
         with suppress(ProcessLookupError):
             os.killpg(child, signal.SIGKILL)  # Whatever a failed test left running.
         verdict = code if code in (SURVIVED, KILLED) else ENDLESS
-        return verdict, tests[int.from_bytes(self._running[:])]
+        return verdict, int.from_bytes(self._running[:])
 
-    def _run_in_child(self, name, tests):
+    def _run_in_child(self, name, tests, budget_s):
         os.setpgid(0, 0)
         os.chdir(self._folder)
-        limit_s = int(self._budget_s) + _ENDLESS_CPU_S
+        limit_s = int(budget_s) + _ENDLESS_CPU_S
         resource.setrlimit(resource.RLIMIT_CPU, (limit_s, limit_s))
         resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_BYTES, _MEMORY_BYTES))
         signal.alarm(_STUCK_S)
@@ -138,5 +162,5 @@ class Hunter:
         for number, (item, following) in enumerate(zip(items, [*items[1:], None], strict=True)):
             self._running[:] = number.to_bytes(4)
             item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
-            if time.process_time() > self._budget_s:
+            if time.process_time() > budget_s:
                 return
