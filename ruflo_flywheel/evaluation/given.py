@@ -10,11 +10,9 @@ from ..common.times import LAST_MS
 from ..common.values import Json, JsonObject
 from ..core.state import Summary
 from ..errors import BadInput
+from ..inputs.arguments import is_within, require
 from ..inputs.keys import KeySource
-from ..receipts.exact_policy import (
-    encode_policy,
-    is_named_by,
-)
+from ..receipts.exact_policy import encode_policy, is_named_by
 from ..receipts.gates import ruflo as statistics
 from .cells import to_task_id
 from .scorers.options import ScorerOptions
@@ -46,42 +44,32 @@ class EvaluationInput(ScorerOptions, frozen=True, kw_only=True):
 
 def check_options(given: EvaluationInput) -> None:
     """Raise BadInput for an option that is out of range, or that contradicts another."""
-
-    def within(value: object, low: float, high: float, kind: type | tuple[type, ...]) -> bool:
-        return isinstance(value, kind) and isinstance(value, int | float) and low <= value <= high
-
-    number = (int, float)
-    rules = (
-        (
-            (given.scores is None) != (given.tasks is None)
-            and (given.tasks is None) == (given.scorer is None),
-            "Give either scores, or tasks and a scorer.",
-        ),
-        (
-            all(n and isinstance(n, str) and isinstance(p, bool) for n, p in given.gates.items()),
-            "Each gate needs a name, and true or false.",
-        ),
-        (
-            not any(isinstance(rows, str | PathLike) for rows in (given.scores, given.tasks)),
-            "Give a file of scores as ScoreTable(path), and one of tasks as read_tasks(path).",
-        ),
-        (
-            given.group_column is None or given.tasks is not None,
-            "group_column is for tasks. For scores, give ScoreTable(path, group_column=NAME).",
-        ),
-        (
-            within(given.anchor_regression, -1e20, 1e20, number),
-            "The anchor regression must be a number.",
-        ),
-        (within(given.iterations, 100, math.inf, int), "The iterations must be 100 or more."),
-        (
-            given.expires_in_s is None or within(given.expires_in_s, 1e-3, LAST_MS, number),
-            "The time to expiry must be above 0.",
-        ),
+    require(
+        (given.scores is None) != (given.tasks is None)
+        and (given.tasks is None) == (given.scorer is None),
+        "Give either scores, or tasks and a scorer.",
     )
-    for holds, reason in rules:
-        if not holds:
-            raise BadInput("invalid_argument", reason)
+    require(
+        all(n and isinstance(n, str) and isinstance(p, bool) for n, p in given.gates.items()),
+        "Each gate needs a name, and true or false.",
+    )
+    require(
+        not any(isinstance(rows, str | PathLike) for rows in (given.scores, given.tasks)),
+        "Give a file of scores as ScoreTable(path), and one of tasks as read_tasks(path).",
+    )
+    require(
+        given.group_column is None or given.tasks is not None,
+        "group_column is for tasks. For scores, give ScoreTable(path, group_column=NAME).",
+    )
+    require(
+        is_within(given.anchor_regression, float, -1e20, 1e20),
+        "The anchor regression must be a number.",
+    )
+    require(is_within(given.iterations, int, 100, math.inf), "The iterations must be 100 or more.")
+    require(
+        given.expires_in_s is None or is_within(given.expires_in_s, float, 1e-3, LAST_MS),
+        "The time to expiry must be above 0.",
+    )
 
 
 def baseline_of(given: EvaluationInput, state: Summary) -> tuple[str, JsonObject | None]:

@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY, dataclass, field, fields
 
 from ..common.values import Json
 from ..errors import BadInput
+from ..inputs.arguments import require
 from ..inputs.files import FilePath
 from .cells import DecimalMark, to_score
 
@@ -86,9 +87,3 @@ def check_source(source: object, what: str) -> None:
         isinstance(source, str | os.PathLike) or is_table,
         f"Give {what} as a path, a data frame or a list of rows, not {type(source).__name__}.",
     )
-
-
-def require(holds: bool, reason: str) -> None:
-    """Refuse an argument unless something holds of it."""
-    if not holds:
-        raise BadInput("invalid_argument", reason)

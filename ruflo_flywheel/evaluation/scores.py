@@ -12,10 +12,11 @@ from typing import NamedTuple
 from .. import limits
 from ..common.values import Json
 from ..errors import BadInput
+from ..inputs.arguments import require
 from ..receipts.measurements import Needs, TaskScores
 from .cells import DecimalMark, find_decimal_mark, to_label
 from .columns import Column, Picker
-from .layout import ScoreSource, ScoreTable, require
+from .layout import ScoreSource, ScoreTable
 from .readers import name_source, open_table
 from .summaries import refuse_summaries
 from .tables import Row, Variant, Wanted, no_tasks

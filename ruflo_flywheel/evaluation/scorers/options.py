@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from ... import limits
 from ...common.values import Json, JsonObject
-from ...errors import BadInput
+from ...inputs.arguments import is_within, require
 from ...inputs.files import FilePath
 
 Function = Callable[[JsonObject, Json], object]
@@ -47,59 +47,49 @@ def check_scorer_options(options: ScorerOptions) -> None:
     scorer, version, executor = options.scorer, options.scorer_version, options.executor
     most_at_once = _MOST_THREADS if executor is None else _MOST_SUBMITTED
     unusable_without_scorer = (options.retries, options.resume, version, options.score_cache)
-    rules = (
-        (
-            scorer is None or callable(scorer) or _is_command(scorer),
-            'The scorer must be a function, or a command such as ["python", "score.py"].',
-        ),
-        (
-            options.concurrency is None or _within(options.concurrency, int, 1, most_at_once),
-            f"The concurrency must be 1 to {most_at_once:,}.",
-        ),
-        (
-            _within(options.timeout_s, float, 0.001, _LONGEST_WAIT_S),
-            "The timeout must be 0.001 to 1,000,000 s.",
-        ),
-        (
-            options.progress is None or callable(options.progress),
-            "progress must be a function of the calls done and their total.",
-        ),
-        (_within(options.retries, int, 0, _MOST_RETRIES), "The retries must be 0 to 100."),
-        (
-            _within(options.retry_wait_s, float, 0, _LONGEST_WAIT_S),
-            "The wait before a retry must be 0 to 1,000,000 s.",
-        ),
-        (isinstance(options.resume, bool), "resume must be True or False."),
-        (
-            version is None or (isinstance(version, str) and version.strip()),
-            'The scorer version must be a name, such as "judge-3".',
-        ),
-        (
-            options.score_cache is None or _is_word(options.score_cache),
-            "The score cache must be the path of a folder.",
-        ),
-        (
-            executor is None or callable(getattr(executor, "submit", None)),
-            "The executor must be a concurrent.futures.Executor.",
-        ),
-        (
-            not hasattr(executor, "get_executor"),
-            "The executor is a client of a cluster. Give client.get_executor().",
-        ),
+    require(
+        scorer is None or callable(scorer) or _is_command(scorer),
+        'The scorer must be a function, or a command such as ["python", "score.py"].',
     )
-    for holds, reason in rules:
-        if not holds:
-            raise BadInput("invalid_argument", reason)
-    if scorer is None and (any(unusable_without_scorer) or executor is not None):
-        raise BadInput(
-            "invalid_argument",
-            "Retries, resuming, a scorer version, a score cache and an executor need a scorer. "
-            "Leave them out when you give scores.",
-        )
-
-
-def _within(value: object, kind: type[float], low: float, high: float) -> bool:
-    return isinstance(value, (int, kind)) and low <= value <= high
+    require(
+        options.concurrency is None or is_within(options.concurrency, int, 1, most_at_once),
+        f"The concurrency must be 1 to {most_at_once:,}.",
+    )
+    require(
+        is_within(options.timeout_s, float, 0.001, _LONGEST_WAIT_S),
+        "The timeout must be 0.001 to 1,000,000 s.",
+    )
+    require(
+        options.progress is None or callable(options.progress),
+        "progress must be a function of the calls done and their total.",
+    )
+    require(is_within(options.retries, int, 0, _MOST_RETRIES), "The retries must be 0 to 100.")
+    require(
+        is_within(options.retry_wait_s, float, 0, _LONGEST_WAIT_S),
+        "The wait before a retry must be 0 to 1,000,000 s.",
+    )
+    require(isinstance(options.resume, bool), "resume must be True or False.")
+    require(
+        version is None or (isinstance(version, str) and version.strip()),
+        'The scorer version must be a name, such as "judge-3".',
+    )
+    require(
+        options.score_cache is None or _is_word(options.score_cache),
+        "The score cache must be the path of a folder.",
+    )
+    require(
+        executor is None or callable(getattr(executor, "submit", None)),
+        "The executor must be a concurrent.futures.Executor.",
+    )
+    require(
+        not hasattr(executor, "get_executor"),
+        "The executor is a client of a cluster. Give client.get_executor().",
+    )
+    require(
+        scorer is not None or (executor is None and not any(unusable_without_scorer)),
+        "Retries, resuming, a scorer version, a score cache and an executor need a scorer. "
+        "Leave them out when you give scores.",
+    )
 
 
 def _is_command(scorer: object) -> bool:
