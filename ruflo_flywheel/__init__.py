@@ -35,8 +35,8 @@ if TYPE_CHECKING:
     from .errors import StoreBusy as StoreBusy
     from .errors import StoreDamaged as StoreDamaged
     from .evaluation.evaluate import EvaluationInput as EvaluationInput
-    from .evaluation.layout import ScoreTable as ScoreTable
     from .evaluation.policy_files import read_policy as read_policy
+    from .evaluation.score_table import ScoreTable as ScoreTable
     from .evaluation.scores import PairedScore as PairedScore
     from .evaluation.scores import read_scores as read_scores
     from .evaluation.tasks import read_tasks as read_tasks
@@ -171,7 +171,7 @@ _HOMES = {
     "Review": "review.model",
     "ReviewedMetric": "review.model",
     "ReviewedReceipt": "review.model",
-    "ScoreTable": "evaluation.layout",
+    "ScoreTable": "evaluation.score_table",
     "ScorerCalls": "results",
     "ScorerFailed": "errors",
     "Scores": "receipts.gates.criteria.receipt",

@@ -7,7 +7,7 @@ import click
 from .frame import file_option, options
 
 if TYPE_CHECKING:
-    from ..evaluation.layout import ScoreTable
+    from ..evaluation.score_table import ScoreTable
 
 _NAMED = {
     "task_column": ("NAME", "The column of task IDs."),
@@ -56,7 +56,7 @@ def take_layout(given: dict[str, Any]) -> dict[str, Any]:
 
 def score_table(path: str, candidate_path: str | None, layout: dict[str, Any]) -> "ScoreTable":
     """Describe the scores that the options name."""
-    from ..evaluation.layout import ScoreTable
+    from ..evaluation.score_table import ScoreTable
 
     layout = dict(layout)
     if "metric_columns" in layout:

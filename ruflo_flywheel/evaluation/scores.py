@@ -16,8 +16,8 @@ from ..inputs.arguments import require
 from ..receipts.measurements import Needs, TaskScores
 from .cells import DecimalMark, find_decimal_mark, to_label
 from .columns import Column, Picker
-from .layout import ScoreSource, ScoreTable
 from .readers import name_source, open_table
+from .score_table import ScoreSource, ScoreTable
 from .summaries import refuse_summaries
 from .tables import Row, Variant, Wanted, no_tasks
 from .tally import Arm, Tally, Task, check_same_labels, score_columns, task_column
@@ -110,30 +110,30 @@ def _pointing_to_score_table() -> Iterator[None]:
         raise BadInput(error.code, f"{error.reason} {advice}") from None
 
 
-def _by_task(layout: ScoreTable, needs: Needs) -> list[TaskScores]:
-    before, after = _gather(layout, needs)
+def _by_task(options: ScoreTable, needs: Needs) -> list[TaskScores]:
+    before, after = _gather(options, needs)
     return [
         TaskScores(
             task_id,
             dict(zip(needs.metrics, before.means[task_id][before.start :], strict=False)),
             dict(zip(needs.metrics, after.means[task_id][after.start :], strict=True)),
-            None if layout.group_column is None else task.labels[layout.group_column],
+            None if options.group_column is None else task.labels[options.group_column],
             {name: task.labels[name] for name in needs.slice_columns},
         )
         for task_id, task in before.tally.tasks.items()
     ]
 
 
-def _gather(layout: ScoreTable, needs: Needs) -> tuple[_Scored, _Scored]:
+def _gather(options: ScoreTable, needs: Needs) -> tuple[_Scored, _Scored]:
     """Read the baseline's scores and the candidate's, and check that they can be compared."""
-    baseline = Arm("baseline", layout.baseline_column, layout.baseline_variant)
-    candidate = Arm("candidate", layout.candidate_column, layout.candidate_variant)
-    _check_options(layout, needs)
-    if layout.candidate_source is None:
-        before, after = _read(layout.source, [baseline, candidate], layout, needs)
+    baseline = Arm("baseline", options.baseline_column, options.baseline_variant)
+    candidate = Arm("candidate", options.candidate_column, options.candidate_variant)
+    _check_options(options, needs)
+    if options.candidate_source is None:
+        before, after = _read(options.source, [baseline, candidate], options, needs)
     else:
-        [before] = _read(layout.source, [baseline], layout, needs)
-        [after] = _read(layout.candidate_source, [candidate], layout, needs)
+        [before] = _read(options.source, [baseline], options, needs)
+        [after] = _read(options.candidate_source, [candidate], options, needs)
     if before.tally is not after.tally:
         _check_same_tasks(before, after)
     for position in range(len(needs.metrics)):
@@ -141,32 +141,34 @@ def _gather(layout: ScoreTable, needs: Needs) -> tuple[_Scored, _Scored]:
     return before, after
 
 
-def _check_options(layout: ScoreTable, needs: Needs) -> None:
+def _check_options(options: ScoreTable, needs: Needs) -> None:
     metrics = ", ".join(needs.metrics)
-    names_columns = layout.baseline_column is not None or layout.candidate_column is not None
+    names_columns = options.baseline_column is not None or options.candidate_column is not None
     require(
-        not names_columns or (len(needs.metrics) == 1 and not layout.metric_columns),
+        not names_columns or (len(needs.metrics) == 1 and not options.metric_columns),
         "--baseline-column and --candidate-column are for one metric, without --metric-column. "
         f"This store judges {metrics}: give --metric-column METRIC=NAME.",
     )
-    for metric in layout.metric_columns:
+    for metric in options.metric_columns:
         reason = f"--metric-column names {metric!r:.60}, but this store judges only {metrics}."
         require(metric in needs.metrics, reason)
 
 
-def _read(source: ScoreSource, arms: list[Arm], layout: ScoreTable, needs: Needs) -> list[_Scored]:
+def _read(source: ScoreSource, arms: list[Arm], options: ScoreTable, needs: Needs) -> list[_Scored]:
     """Read one table, which holds the scores of one policy or of both."""
     name = name_source(source, "scores" if len(arms) == 2 else f"the {arms[0].name}'s scores")
-    by_variant = layout.variant_column is not None or any(a.variant is not None for a in arms)
+    by_variant = options.variant_column is not None or any(a.variant is not None for a in arms)
     paired = len(arms) == 2 and not by_variant
-    tallies = [Tally(layout, needs, arms)] if paired else [Tally(layout, needs, [a]) for a in arms]
-    columns = [c for arm in arms for c in score_columns(layout, needs, arm, paired=paired)]
-    wanted = Wanted(task_column(layout, paired=paired), columns, paired, layout.rows_at)
-    variant_picker = Picker(_VARIANT.named(layout.variant_column)) if by_variant else None
+    tallies = (
+        [Tally(options, needs, arms)] if paired else [Tally(options, needs, [a]) for a in arms]
+    )
+    columns = [c for arm in arms for c in score_columns(options, needs, arm, paired=paired)]
+    wanted = Wanted(task_column(options, paired=paired), columns, paired, options.rows_at)
+    variant_picker = Picker(_VARIANT.named(options.variant_column)) if by_variant else None
     with open_table(source, name, wanted) as table:
         _deal(table.rows, tallies, variant_picker, name)
     texts = (text for tally in tallies for text in tally.texts())
-    mark = layout.decimal_mark or find_decimal_mark(texts, table.separator)
+    mark = options.decimal_mark or find_decimal_mark(texts, table.separator)
     scored = []
     for tally, means in [(tally, tally.means(mark)) for tally in tallies]:
         if not tally.from_tool:

@@ -11,7 +11,7 @@ from ..errors import BadInput
 from ..receipts.measurements import SCORE, Needs
 from .cells import DecimalMark, to_label, to_score, to_task_id
 from .columns import TASK, Column, Picker
-from .layout import ScoreTable
+from .score_table import ScoreTable
 from .tables import UNNAMED_INDEX, Row, Sample, repeated_task
 
 # In a tool's file these stand for the only score there, whatever the tool calls it.
@@ -45,27 +45,27 @@ class Task:
     readings: dict[str | None, _Reading]  # By repeat.
 
 
-def task_column(layout: ScoreTable, *, paired: bool) -> Column:
+def task_column(options: ScoreTable, *, paired: bool) -> Column:
     """Return the column of task IDs.
 
     An unnamed index may only count the rows, so it never joins two tables or gathers repeats.
     """
-    if paired and layout.repeat_column is None:
+    if paired and options.repeat_column is None:
         column = TASK._replace(defaults=[*TASK.defaults, "Unnamed: 0", UNNAMED_INDEX])
-        return column.named(layout.task_column)
-    return TASK.named(layout.task_column)
+        return column.named(options.task_column)
+    return TASK.named(options.task_column)
 
 
-def score_columns(layout: ScoreTable, needs: Needs, arm: Arm, *, paired: bool) -> list[Column]:
+def score_columns(options: ScoreTable, needs: Needs, arm: Arm, *, paired: bool) -> list[Column]:
     """Return where a plain table holds one policy's score on each metric."""
     unnamed = [f"{arm.name}Score", arm.name] if paired else [f"{arm.name}Score", arm.name, SCORE]
     columns = []
     for metric in needs.metrics:
-        name = layout.metric_columns.get(metric, metric)
+        name = options.metric_columns.get(metric, metric)
         names = [f"{arm.name}_{name}", f"{name}_{arm.name}", f"{arm.name}Score.{name}"]
         if not paired:
             names = [name, *names, f"{SCORE}.{name}", f"scores.{name}"]
-        if len(needs.metrics) > 1 or metric in layout.metric_columns:
+        if len(needs.metrics) > 1 or metric in options.metric_columns:
             column = Column(names, (), f"--metric-column {metric}=NAME")
         else:
             column = Column(() if metric == SCORE else names, unnamed, f"--{arm.name}-column")
@@ -80,27 +80,27 @@ class Tally:
     are each metric for the first arm, and then each for the second.
     """
 
-    def __init__(self, layout: ScoreTable, needs: Needs, arms: Sequence[Arm]) -> None:
+    def __init__(self, options: ScoreTable, needs: Needs, arms: Sequence[Arm]) -> None:
         self.arms, paired = arms, len(arms) == 2
         self.tasks: dict[str, Task] = {}
         self.from_tool = False
         self._measures: dict[str, Picker] = {}  # Where a tool's rows hold each metric.
-        self._layout, self._metrics = layout, needs.metrics
-        self._error_scores = layout.error_scores(needs.metrics)
-        self._task = Picker(task_column(layout, paired=paired))
+        self._options, self._metrics = options, needs.metrics
+        self._error_scores = options.error_scores(needs.metrics)
+        self._task = Picker(task_column(options, paired=paired))
         self._scores = [
             Picker(column)
             for arm in arms
-            for column in score_columns(layout, needs, arm, paired=paired)
+            for column in score_columns(options, needs, arm, paired=paired)
         ]
-        self._repeat = _picker(layout.repeat_column, "--repeat-column")
-        self._labels = label_pickers(needs.slice_columns, layout.group_column)
+        self._repeat = _picker(options.repeat_column, "--repeat-column")
+        self._labels = label_pickers(needs.slice_columns, options.group_column)
 
     def add(self, row: Row) -> None:
         """Count a row, or refuse it."""
         place, cells, sample = row
         self.from_tool = sample is not None
-        named_by_tool = sample if self._layout.task_column is None else None
+        named_by_tool = sample if self._options.task_column is None else None
         label = named_by_tool.task if named_by_tool else self._task.pick(cells, place)
         task_id = to_task_id(label, place)
         labels = pick_labels(self._labels, row) if self._labels else _NO_LABELS
@@ -168,13 +168,13 @@ class Tally:
             if isinstance(cell, str) and len(cell) <= _LONGEST_KEPT_TEXT:
                 kept.append(cell)
             else:
-                kept.append(self._number(cell, position, place, self._layout.decimal_mark or "."))
+                kept.append(self._number(cell, position, place, self._options.decimal_mark or "."))
         return tuple(kept)
 
     def _measure(self, metric: str, row: Row, sample: Sample) -> Picker:
         """Find a metric in a tool's row. A plain `score` never stands in for, say, a latency."""
         if metric not in self._measures:
-            named = self.arms[0].column or self._layout.metric_columns.get(metric)
+            named = self.arms[0].column or self._options.metric_columns.get(metric)
             name = named or metric
             # A tool may put a scorer's name before each of its scores, as in `judge.tone`.
             within = [score for score in sample.scores if score.endswith(f".{name}")]

@@ -7,8 +7,8 @@ from ..common.values import Json, JsonObject, check_value
 from ..inputs.arguments import require
 from .cells import to_task_id
 from .columns import TASK, Column, Picker
-from .layout import ScoreSource, check_source
 from .readers import name_source, open_table
+from .score_table import ScoreSource, check_source
 from .tables import Row, Wanted, no_tasks, object_row, repeated_task
 from .tally import label_pickers, pick_labels
 

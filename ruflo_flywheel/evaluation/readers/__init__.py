@@ -15,7 +15,7 @@ from ... import limits
 from ...common.values import Json, parse_json
 from ...errors import BadInput
 from ...inputs.files import name_of
-from ..layout import ScoreSource, is_frame
+from ..score_table import ScoreSource, is_frame
 from ..tables import Row, Table, Wanted, object_row
 from . import dspy, inspect_ai, junit, lm_eval, parquet, promptfoo, trec
 from .delimited import read_delimited

@@ -1,4 +1,4 @@
-"""Where scores are, and how to read them."""
+"""ScoreTable: where a caller's scores are, and the options for reading them."""
 
 import os
 from collections.abc import Iterable, Mapping
