@@ -1,51 +1,22 @@
 """Scores in, receipt out. This module is given a state to read, and no way to change one."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import msgspec
 
-from ..common.canonical import ZERO_ID, canonical, content_id
-from ..common.exact import exact_id, exact_json
+from ..common.canonical import canonical
 from ..common.keys import SigningKey, public_pem
-from ..common.times import write_time
-from ..common.values import JsonObject
-from ..core.state import Settings, Summary
-from ..errors import BadInput
+from ..core.state import Summary
 from ..inputs.keys import signing_key_or_default
 from ..receipts import model
-from ..receipts.decimals import write_decimal
-from ..receipts.exact_policy import (
-    EVIDENCE_BEGAN,
-    EXACT_BASELINE,
-    EXACT_POLICY,
-    Policy,
-    encode_policy,
-)
-from ..receipts.gates import ruflo as statistics
-from ..receipts.gates.criteria.envelope import NO_ENVELOPE_REF
 from ..receipts.ids import receipt_id_of
-from ..receipts.measurements import SCORE, Needs
-from ..receipts.parse import check_workload
-from ..receipts.policy import DECIMAL_PATHS
 from ..receipts.verify import RECEIPT_DOMAIN
-from .given import (
-    DEFAULT_POLICY_SCHEMA,
-    baseline_of,
-    check_options,
-    expiry_ms,
-    selection_of,
-    to_score_against,
-)
 from .given import EvaluationInput as EvaluationInput
+from .given import check_options
 from .scorers.kept import KeptScores
 from .scorers.options import check_scorer_options
-from .scores import PairedScore, check_scores
-from .tasks import check_tasks
 from .under_criteria import evaluate_under_criteria, sign_criteria_payload
-
-HELD_OUT_GATE = "held_out_improves"
-_DEFAULT_SETTINGS = Settings(statistics.GATE_VERSION, DEFAULT_POLICY_SCHEMA, NO_ENVELOPE_REF)
+from .under_ruflos_rule import evaluate_under_ruflos_rule
 
 
 def evaluate(
@@ -65,24 +36,7 @@ def evaluate(
     if state.criteria is not None:
         judged = evaluate_under_criteria(given, state, clock, new_id, kept)
         return canonical(sign_criteria_payload(judged, key))
-    _check_for_ruflos_rule(given)
-    selection = selection_of(given)
-    candidate = encode_policy(given.candidate, "The candidate")
-    baseline_ref, baseline = baseline_of(given, state)
-    scores, corpus_hash = _scores(given, baseline, candidate.params, kept)
-    now_ms = clock()
-    payload = _payload(
-        given,
-        state,
-        candidate,
-        baseline_ref,
-        _verification(state, candidate, baseline),
-        scores,
-        selection,
-        corpus_hash,
-        now_ms,
-        new_id(now_ms),
-    )
+    payload = evaluate_under_ruflos_rule(given, state, clock, new_id, kept)
     return canonical(sign_payload(payload, key))
 
 
@@ -95,111 +49,3 @@ def sign_payload(payload: model.Payload, key: SigningKey | None) -> model.Receip
     return model.Receipt(
         payload, model.Signature("ed25519", RECEIPT_DOMAIN, public_pem(key.key_id), signature)
     )
-
-
-def _check_for_ruflos_rule(given: EvaluationInput) -> None:
-    if HELD_OUT_GATE in given.gates:
-        raise BadInput("invalid_argument", f"The gate {HELD_OUT_GATE} is computed, not given.")
-    if given.maintenance or given.group_column is not None:
-        reason = "Only a store with criteria knows maintenance changes and groups of tasks."
-        raise BadInput("invalid_argument", reason)
-
-
-def _scores(
-    given: EvaluationInput,
-    baseline: JsonObject | None,
-    candidate: JsonObject,
-    kept: KeptScores | None,
-) -> tuple[list[PairedScore], str]:
-    if given.tasks is None or given.scorer is None:
-        scores = check_scores(() if given.scores is None else given.scores)
-        check_workload(len(scores), given.iterations, "The evaluation")
-        return scores, content_id([score.task_id for score in scores])
-    from .scorers.run import run_scorer
-
-    champion, tasks = to_score_against(baseline), check_tasks(given.tasks)
-    check_workload(len(tasks), given.iterations, "The evaluation")
-    corpus_hash = content_id(tasks)
-    scored = run_scorer(given, champion, candidate, tasks, Needs(), kept=kept)
-    pairs = [PairedScore(t.task_id, t.baseline[SCORE], t.candidate[SCORE]) for t in scored]
-    return pairs, corpus_hash
-
-
-def _payload(
-    given: EvaluationInput,
-    state: Summary,
-    candidate: Policy,
-    baseline_ref: str,
-    verification: JsonObject,
-    scores: Sequence[PairedScore],
-    selection: list[str],
-    corpus_hash: str,
-    now_ms: int,
-    run_id: str,
-) -> model.Payload:
-    outcomes = [model.PairedOutcome(t, write_decimal(b), write_decimal(c)) for t, b, c in scores]
-    before = [float(outcome.baseline_score) for outcome in outcomes]
-    after = [float(outcome.candidate_score) for outcome in outcomes]
-    deltas = [write_decimal(c - b) for b, c in zip(before, after, strict=True)]
-    baseline_score, candidate_score = (
-        write_decimal(math.fsum(arm) / len(arm)) for arm in (before, after)
-    )
-    verdict = statistics.compute_statistics(
-        baseline_score,
-        candidate_score,
-        deltas,
-        write_decimal(float(given.anchor_regression)),
-        statistics.bootstrap_seed(corpus_hash, candidate.policy_id, baseline_ref, run_id),
-        given.iterations,
-    )
-    gates = {HELD_OUT_GATE: float(candidate_score) > float(baseline_score), **given.gates}
-    settings = state.active.settings.over(_DEFAULT_SETTINGS)
-    roles = model.CorpusRoles(selection, [o.task_id for o in outcomes], [])
-    return model.Payload(
-        schema_version="ruflo.flywheel-receipt/v1",
-        receipt_id=ZERO_ID,
-        lineage_id=state.active.lineage_id,
-        candidate_id=candidate.policy_id,
-        evaluation_run_id=run_id,
-        baseline_ref=baseline_ref,
-        expected_ledger_head=state.active.ledger_head,
-        candidate_policy=candidate.signed,
-        gate_version=str(settings.gate_version),
-        policy_schema_version=str(settings.policy_schema_version),
-        safety_envelope_ref=str(settings.safety_envelope_ref),
-        requested_proposer="local",
-        effective_proposer="local",
-        corpus_version=given.corpus_version or f"tasks-{len(scores)}-{corpus_hash[7:19]}",
-        corpus_hash=corpus_hash,
-        baseline_score=baseline_score,
-        candidate_score=candidate_score,
-        held_out_deltas=deltas,
-        paired_outcomes=outcomes,
-        statistics=verdict,
-        gates=gates,
-        resource_evidence=model.ResourceEvidence(0, 0, 0, "0", 0, "USD"),
-        evidence=model.Evidence(roles, verification, {}),
-        term_verification=[_how_verified(gate, given.attestor) for gate in gates],
-        decision=statistics.decision(verdict, gates),
-        issued_at=write_time(now_ms),
-        expires_at=write_time(expiry_ms(given, now_ms)),
-    )
-
-
-def _verification(state: Summary, candidate: Policy, baseline: JsonObject | None) -> JsonObject:
-    """Return what ruflo's own fields cannot hold, for the object that it leaves to us."""
-    return {
-        DECIMAL_PATHS: candidate.decimal_paths,
-        EXACT_POLICY: exact_json(candidate.params),
-        EXACT_BASELINE: None if baseline is None else exact_id(baseline),
-        EVIDENCE_BEGAN: state.evidence_began,
-    }
-
-
-def _how_verified(gate: str, attestor: str | None) -> model.TermVerification:
-    """A gate that the caller reports rests on the attestor's word, or else on the signer's."""
-    if gate == HELD_OUT_GATE:
-        return model.TermVerification(gate, "recomputed", "inline:pairedOutcomes")
-    if attestor:
-        return model.TermVerification(gate, "trusted-assertion", "inline:gates", attestor)
-    return model.TermVerification(gate, "signature-verified", "inline:gates")

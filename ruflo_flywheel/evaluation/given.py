@@ -13,7 +13,7 @@ from ..errors import BadInput
 from ..inputs.arguments import is_within, require
 from ..inputs.keys import KeySource
 from ..receipts.exact_policy import encode_policy, is_named_by
-from ..receipts.gates import ruflo as statistics
+from ..receipts.gates import ruflo
 from .cells import to_task_id
 from .scorers.options import ScorerOptions
 
@@ -34,7 +34,7 @@ class EvaluationInput(ScorerOptions, frozen=True, kw_only=True):
     selection_task_ids: Sequence[str | int] = ()
     corpus_version: str | None = None
     expires_in_s: float | None = None
-    iterations: int = statistics.ITERATIONS
+    iterations: int = ruflo.ITERATIONS
     maintenance: bool = False
     group_column: str | None = None
 
