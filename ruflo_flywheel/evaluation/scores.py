@@ -181,25 +181,26 @@ def _read(source: ScoreSource, arms: list[Arm], options: ScoreTable, needs: Need
 def _deal(rows: Iterable[Row], tallies: list[Tally], picker: Picker | None, source: str) -> None:
     """Give each row to the tallies that it belongs to. `picker` finds a row's variant."""
     variants, arms = Variants(source), [arm for tally in tallies for arm in tally.arms]
-    chosen: dict[str, int] = {}
-    count, from_tool = 0, False
+    chosen: dict[str, int] = {}  # The first variant that fitted each arm.
+    count, must_choose = 0, False
     for count, row in enumerate(rows, 1):
         limits.enforce(count, limits.TABLE_ROWS, "rows", source)
-        from_tool = row.sample is not None
-        variant = _variant_of(row, picker) if from_tool or picker else None
+        is_of_one_policy = row.sample is not None or picker is not None
+        must_choose = is_of_one_policy and len(arms) == 2
+        variant = _variant_of(row, picker) if is_of_one_policy else None
         number = None if variant is None else variants.add(variant)
         for tally in tallies:
             name, _, choice = tally.arms[0]
-            if (from_tool or picker) and choice is None and len(arms) == 2:
+            if must_choose and choice is None:
                 continue  # Refused below, once all the variants can be listed.
-            if number is None or (
-                (choice is None or variants.selects(choice, number))
-                and chosen.setdefault(name, number) == number
-            ):
-                tally.add(row)
+            if number is not None:
+                fits = choice is None or variants.selects(choice, number)
+                if not fits or chosen.setdefault(name, number) != number:
+                    continue  # If a second variant fits, that is refused below too.
+            tally.add(row)
     if count == 0:
         raise no_tasks(source)
-    if len(arms) == 2 and (from_tool or picker) and len(variants) < 2:
+    if must_choose and len(variants) < 2:
         raise BadInput(
             "variant_needed",
             f"{source} holds the results of one policy. Give the two runs' files as "
