@@ -21,14 +21,17 @@ START_MS = 1_800_000_000_000
 
 @cache
 def key(name: str) -> SigningKey:
+    """Derive the key of this name."""
     return SigningKey.from_seed(hashlib.sha256(f"not a secret: {name}".encode()).digest())
 
 
 def policy(number: int) -> dict[str, Any]:
+    """Return the policy with this number."""
     return {"weight": number + 0.5}
 
 
 def counting_ids(stream: int = 0) -> Callable[[int], str]:
+    """Return a maker of IDs that count upwards. Two streams share no ID."""
     counter = itertools.count()
 
     def new_id(now_ms: int) -> str:
@@ -39,7 +42,7 @@ def counting_ids(stream: int = 0) -> Callable[[int], str]:
 
 
 def scores(wins: int, losses: int = 0) -> list[tuple[str, float, float]]:
-    """Losses are slight, so they weigh on the sequential test and not on the bootstrap."""
+    """Make paired scores. Losses are slight, so they weigh only on the sequential test."""
     return [(f"t{n}", 1, 2 if n < wins else 0.99) for n in range(wins + losses)]
 
 
@@ -54,7 +57,7 @@ def make_receipt(
     edit: dict[str, Any] | None = None,
     **options: Any,
 ) -> bytes:
-    """A receipt for `policy(number)` against `state`. `edit` changes its payload before signing."""
+    """Make a receipt for `policy(number)`. `edit` changes its payload before it is signed."""
     options = {"candidate": policy(number), "scores": scores(wins, losses), **options}
     options.setdefault("iterations", 100)
     summary = Summary(state, "", "", 0)

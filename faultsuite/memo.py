@@ -20,6 +20,7 @@ _KEPT = 1024
 
 @contextmanager
 def remembering() -> Iterator[None]:
+    """Keep the answers of the product's costliest pure functions, for the length of the block."""
     read = lru_cache(_KEPT)(records.read_transaction)
     applied: dict[tuple[int, int], tuple[State, Transaction, State]] = {}
 
