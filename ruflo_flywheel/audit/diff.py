@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from ..common.types import Strict
-from ..common.values import Json, JsonObject, Trail, spell
+from ..common.values import Json, JsonObject, Trail, path_text
 
 _CONTEXT_LINES = 2
 
@@ -25,15 +25,15 @@ def changes(before: Json, after: Json, trail: Trail = ()) -> Iterator[Change]:
         before, after = dict(enumerate(before)), dict(enumerate(after))
     elif not (isinstance(before, dict) and isinstance(after, dict)):
         if _json(before) != _json(after):  # In Python, 1 equals both 1.0 and True.
-            yield Change(spell(trail), "changed", before, after)
+            yield Change(path_text(trail), "changed", before, after)
         return
     if _shared_keys(before, after) != _shared_keys(after, before):
-        yield Change(spell(trail) if trail else "the policy", "reordered", [*before], [*after])
+        yield Change(path_text(trail) if trail else "the policy", "reordered", [*before], [*after])
     for key in sorted(before.keys() | after.keys()):
         if key not in before:
-            yield Change(spell((*trail, key)), "added", None, after[key])
+            yield Change(path_text((*trail, key)), "added", None, after[key])
         elif key not in after:
-            yield Change(spell((*trail, key)), "removed", before[key], None)
+            yield Change(path_text((*trail, key)), "removed", before[key], None)
         else:
             yield from changes(before[key], after[key], (*trail, key))
 

@@ -105,24 +105,25 @@ def check_value(value: Json, source: str, *, exact: bool = False) -> Json:
             return float(leaf)
         if exact and isinstance(leaf, int):
             if int(leaf) not in _64_BITS:
-                reason = f"{source}: {spell(trail)} needs more than 64 bits. Give it as a string."
+                where = f"{source}: {path_text(trail)}"
+                reason = f"{where} needs more than 64 bits. Give it as a string."
                 raise BadInput("limit_exceeded", reason)
             return int(leaf)
         if isinstance(leaf, int) or (isinstance(leaf, float) and math.isfinite(leaf)):
             if abs(leaf) > MAX_INTEGER:
-                where = f"{source}: {spell(trail)}"
+                where = f"{source}: {path_text(trail)}"
                 raise limits.exceeded(MAX_INTEGER, "for a JSON number", where)
             return int(leaf) if leaf == int(leaf) else float(leaf)
         raise BadInput(
             "invalid_value",
-            f"{source}: {spell(trail)} is {leaf!r:.60}, which JSON cannot hold. "
+            f"{source}: {path_text(trail)} is {leaf!r:.60}, which JSON cannot hold. "
             "Use a finite number, a string, a boolean or null.",
         )
 
     return map_leaves(value, check, source, limits.NESTING_LEVELS)
 
 
-def spell(trail: Trail) -> str:
+def path_text(trail: Trail) -> str:
     """Write the way to a value as people do: `weights.title` or `stages[2]`."""
     text = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in trail)
     return text.removeprefix(".") or "the value"

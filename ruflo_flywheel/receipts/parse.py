@@ -10,7 +10,15 @@ import msgspec
 from .. import limits
 from ..common.canonical import MAX_INTEGER, canonical
 from ..common.times import read_time
-from ..common.values import Json, JsonObject, Trail, decode_text, map_leaves, parse_json, spell
+from ..common.values import (
+    Json,
+    JsonObject,
+    Trail,
+    decode_text,
+    map_leaves,
+    parse_json,
+    path_text,
+)
 from ..errors import InvalidReceipt
 from .decimals import DECIMAL_CEILING
 from .gates.criteria.receipt import CriteriaPayload, CriteriaReceipt
@@ -114,10 +122,10 @@ def _open_objects(payload: Payload) -> dict[str, JsonObject]:
 def _whole_number(leaf: Json, trail: Trail) -> Json:
     if isinstance(leaf, int | float) and not abs(leaf) <= MAX_INTEGER:
         problem = f"is not a number within the limit of {MAX_INTEGER:,}"
-        raise InvalidReceipt("limit_exceeded", spell(trail), problem)
+        raise InvalidReceipt("limit_exceeded", path_text(trail), problem)
     if isinstance(leaf, float):
         problem = f"is the JSON number {leaf!r}, but a fraction must be a decimal string"
-        raise InvalidReceipt("fractional_number", spell(trail), problem)
+        raise InvalidReceipt("fractional_number", path_text(trail), problem)
     return leaf
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ....common.canonical import content_id
-from ....common.values import JsonObject, spell
+from ....common.values import JsonObject, path_text
 
 if TYPE_CHECKING:
     from jsonschema.protocols import Validator
@@ -38,7 +38,7 @@ def envelope_violation(envelope: JsonObject | None, policy: JsonObject) -> str |
         return f"the envelope cannot be applied to it ({type(failure).__name__})"
     if error is None:
         return None
-    place = spell(tuple(error.absolute_path)) if error.absolute_path else "the policy"
+    place = path_text(tuple(error.absolute_path)) if error.absolute_path else "the policy"
     message = error.message
     if len(message) > 300:  # It begins with the value, which can be a whole prompt.
         message = f"{message[:100]} ... {message[-150:]}"
@@ -57,7 +57,7 @@ def envelope_problem(envelope: JsonObject) -> str | None:
     except LookupError:
         return "$schema names no known draft of JSON Schema. Leave it out for draft 2020-12"
     except SchemaError as error:
-        return f"{spell(tuple(error.absolute_path))} is wrong ({error.message:.200})"
+        return f"{path_text(tuple(error.absolute_path))} is wrong ({error.message:.200})"
     draft = specification_with(envelope.get("$schema", ""), default=DRAFT202012)
     root = draft.create_resource(envelope)
     keywords = {*dialect.VALIDATORS, *dialect.META_SCHEMA.get("properties", ()), *_QUIET_KEYWORDS}
