@@ -237,7 +237,7 @@ def _set_ledger_key(state: State, key: str) -> State:
     return replace(
         state,
         ledger_key=key,
-        retired_keys=(*state.retired_keys, state.ledger_key),
+        retired_keys=state.ledger_keys,
         rotation_offsets=(*state.rotation_offsets, state.length),
     )
 

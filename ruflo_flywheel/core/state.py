@@ -222,6 +222,11 @@ class State(Summary, frozen=True):
         """Return the exact ID of the policy to serve."""
         return self.serving.policy_id if self.serving else None
 
+    @property
+    def ledger_keys(self) -> tuple[str, ...]:
+        """Return every ledger key that the store has had, the current one last."""
+        return *self.retired_keys, self.ledger_key
+
     def entry(self, receipt_id: str) -> ReceiptEntry | None:
         """Return a receipt's row, with any expiry of all pending receipts applied."""
         entry = self.receipts.get(receipt_id)

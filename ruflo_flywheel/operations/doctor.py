@@ -145,7 +145,7 @@ def _proof(project: Project) -> str:
         return "None is due: no pointer of ours is served, or release 1.0 signed last."
     proof = read_proof(project.host.disk, project.layout.proof)
     head = head_for(proof, survey.pointer) if proof else None
-    keys = [*state.retired_keys, state.ledger_key]
+    keys = [*state.ledger_keys]
     if not (proof and head and is_vouched_for(head, proof.rotations, keys)):
         raise Unwell("Nothing shows a reader who committed the served policy.", _recover(project))
     return "It shows that the ledger key committed the served policy."

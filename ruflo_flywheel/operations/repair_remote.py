@@ -175,4 +175,4 @@ def _local_traces(project: Project, sound: State) -> Iterator[Witness]:
 
 def _pins(project: Project, state: State) -> tuple[str, ...]:
     origin = config.read_origin(project.host.disk, project.layout)
-    return *config.pins_for(origin), *state.retired_keys, state.ledger_key
+    return *config.pins_for(origin), *state.ledger_keys

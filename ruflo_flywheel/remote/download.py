@@ -93,7 +93,7 @@ def replace_copy(store: Store, objects_at: Callable[[str], Objects], own: State 
         witness, access = read_witness(disk, layout.witness), layout.access(disk)
         if origin and witness and witness.lineage_id != origin.lineage:
             raise another_store(layout, origin)
-        pins = (*config.pins_for(origin), *((*own.retired_keys, own.ledger_key) if own else ()))
+        pins = (*config.pins_for(origin), *(own.ledger_keys if own else ()))
         with store.journal.beside("journal.fetched") as fetched:
             found = download(objects_at(url), pins, fetched, access, witness)
             lineage_id = own.active.lineage_id if own else origin and origin.lineage
@@ -113,6 +113,6 @@ def _may_replace(found: Download, witness: Witness | None, own: State | None) ->
     state = found.state
     if own and own.remote and found.generation <= own.remote.generation:
         return False
-    if own and own.ledger_key not in (*state.retired_keys, state.ledger_key):
+    if own and own.ledger_key not in state.ledger_keys:
         return False  # A key that was retired may have leaked, and signed this.
     return witness is None or found.holds_witness or state.repaired_epoch > witness.serving_epoch

@@ -88,13 +88,10 @@ def check_newest_head(history: JournalHistory) -> None:
 
 def check_epoch_head(history: JournalHistory, epoch: int) -> None:
     """Check an old epoch's signature, since the chain is not followed back to it."""
-    state = history.state
     if found := history.epoch(epoch):
-        keys = *state.retired_keys, state.ledger_key
-        if not any(signed_by(found.transaction.commit, key) for key in keys):
-            raise Malformed(
-                f"epoch {epoch} is not signed by a ledger key", found.transaction.offset
-            )
+        head, offset = found.transaction.commit, found.transaction.offset
+        if not any(signed_by(head, key) for key in history.state.ledger_keys):
+            raise Malformed(f"epoch {epoch} is not signed by a ledger key", offset)
 
 
 def check_witnessed(state: State, witness: Witness) -> None:
