@@ -28,6 +28,11 @@ HEAD_DOMAIN = "ruflo/flywheel-ledger-head/v1"
 KeyFinder = Callable[[str], SigningKey]
 
 
+def no_key(key_id: str) -> SigningKey:
+    """Stand in for the keys of a writer that only registers or approves, and so needs none."""
+    raise AssertionError(f"an unsigned request asked for the key {key_id}")
+
+
 def required_signers(state: State, request: Request, key_after: str) -> set[str]:
     """Return the keys that must sign a transaction's head: at a rotation, the old and the new."""
     if not needs_ledger_key(request):

@@ -1,10 +1,10 @@
 """Approving a receipt. This needs an approver's key, and never the ledger's."""
 
-from ..common.keys import SigningKey
 from ..common.text import counted
 from ..core.approvals import sign_approval
 from ..core.requests import Allowances
 from ..core.rules.v2.approvals import APPROVALS, needs_criteria
+from ..core.signing import no_key
 from ..core.terms import Term
 from ..inputs.keys import KeySource, read_signing_key
 from ..results import ApprovalResult
@@ -33,7 +33,7 @@ def approve(project: Project, given_id: str, private_key: KeySource, actor: str)
 
     def append(writer: Writer) -> ApprovalResult:
         request = sign_approval(key, writer.state.active.lineage_id, receipt_id, actor)
-        decision = writer.commit(request, _no_key)
+        decision = writer.commit(request, no_key)
         if decision.failures:
             return refusal(ApprovalResult, decision.failures, approver=key.key_id)
         repeated, approvals = not decision.steps, approvals_of(writer.history, receipt_id)
@@ -60,7 +60,3 @@ def _other_obstacles(terms: list[Term]) -> list[str]:
     """Warn an approver that the receipt fails terms which no approval makes up for."""
     failing = [term.term for term in terms if not term.holds and term.term != APPROVALS]
     return [f"Approvals alone will not do: it fails {', '.join(failing)}."] if failing else []
-
-
-def _no_key(key_id: str) -> SigningKey:
-    raise AssertionError(f"approving must never sign with {key_id}")

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from msgspec import Raw
 
-from ..common.keys import SigningKey
 from ..core.requests import Register
 from ..core.rules.v2.criteria import foreign_receipt
+from ..core.signing import no_key
 from ..core.state import State
 from ..errors import BadInput
 from ..receipts.gates.criteria.receipt import CriteriaPayload
@@ -33,7 +33,7 @@ def register_verified(project: Project, verified: Verified) -> Registration:
 
     def register(writer: Writer) -> Registration:
         _require_own(writer.state, [verified])
-        added = writer.commit(request, _no_key).steps
+        added = writer.commit(request, no_key).steps
         state = writer.state.receipt_state(payload.receipt_id)
         return Registration(state.receipt_id, payload.decision, verified.signer, not added, state)
 
@@ -50,7 +50,3 @@ def _require_own(state: State, receipts: list[Verified]) -> None:
 
 def _as_bytes(data: bytes | str) -> bytes:
     return data.encode(errors="surrogatepass") if isinstance(data, str) else data
-
-
-def _no_key(key_id: str) -> SigningKey:
-    raise AssertionError(f"registering must never sign with {key_id}")
