@@ -2,6 +2,8 @@
 
 from ..common.types import Strict
 
+AGAIN = "Evaluate the candidate again."
+
 
 class Term(Strict, frozen=True):
     """One condition. `code` and `reason` describe its failure, and are None when it holds."""
@@ -30,7 +32,7 @@ def judged(
 
 def junk_receipt(problem: str) -> Term:
     """Return the refusal of a registration that was written without being verified."""
-    reason = f"The stored receipt does not verify: {problem}. Evaluate the candidate again."
+    reason = f"The stored receipt does not verify: {problem}. {AGAIN}"
     return failed("receipt", "invalid_receipt", reason, "verifiable", "junk")
 
 

@@ -1,17 +1,17 @@
 """When a receipt may be promoted: the nine terms of ADR-322A, then the terms on its evidence."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ....common.times import read_time, write_time
 from ....receipts.gates import sequential
 from ....receipts.gates.ruflo import shortfalls
 from ...requests import Allowances
 from ...state import Trust
-from ...terms import Term, failed, judged
+from ...terms import AGAIN, Term, failed, judged
 from ..case import AnyCase, Case
 
-_AGAIN = "Evaluate the candidate again."
 SEQUENTIAL_TEST = "sequentialTest"
+PREDATES_RESET = f"The receipt is older than the last evidence reset or repair. {AGAIN}"
 
 
 def judge(case: Case) -> list[Term]:
@@ -42,7 +42,7 @@ def has_run_out(case: AnyCase) -> bool:
 
 def _same(term: str, active: str | None, claimed: str, code: str, what: str) -> Term:
     """Compare a receipt's claim with the store's value. One that was never set matches any."""
-    reason = f"The receipt was evaluated against another {what}. {_AGAIN}"
+    reason = f"The receipt was evaluated against another {what}. {AGAIN}"
     return judged(term, active in (None, claimed), active, claimed, code, reason)
 
 
@@ -78,7 +78,7 @@ def nine_terms(case: AnyCase, why_rejected: str) -> Iterator[Term]:
         "evaluated",
         entry.status,
         f"receipt_{entry.status}",
-        f"The receipt is {entry.status}. {_AGAIN}",
+        f"The receipt is {entry.status}. {AGAIN}",
     )
     yield _same(
         "expectedLedgerHead",
@@ -110,7 +110,7 @@ def nine_terms(case: AnyCase, why_rejected: str) -> Iterator[Term]:
         f"after {write_time(case.now_ms)}",
         receipt.expires_at,
         "receipt_expired",
-        f"The receipt expired at {receipt.expires_at}. {_AGAIN}",
+        f"The receipt expired at {receipt.expires_at}. {AGAIN}",
     )
 
 
@@ -126,6 +126,19 @@ def signer_term(case: AnyCase) -> Term:
         reason = "The receipt's signer is not trusted."
     holds = trusts(case.state.trust, case.allowances, case.signer)
     return judged("signer", holds, "a trusted key", case.signer, code, reason)
+
+
+def corpus_roles_term(selection: Iterable[str], held_out: Iterable[str]) -> Term:
+    """Return the term that holds if no held-out task also helped to choose the candidate."""
+    reused = min(set(selection).intersection(held_out), default=None)
+    return judged(
+        "corpusRoles",
+        reused is None,
+        "no held-out task used for selection",
+        reused,
+        "holdout_reused",
+        f"The task {reused!r} also helped to select the candidate. Evaluate on unseen tasks.",
+    )
 
 
 def _provenance(case: Case) -> Iterator[Term]:
@@ -147,7 +160,7 @@ def _provenance(case: Case) -> Iterator[Term]:
             "a termVerification",
             "a termVerification" if gate in verified else None,
             "gate_unverified",
-            f"The receipt does not say how the gate {gate!r} was verified. {_AGAIN}",
+            f"The receipt does not say how the gate {gate!r} was verified. {AGAIN}",
         )
     for entry in receipt.term_verification:
         if entry.verification == "trusted-assertion" and receipt.gates.get(entry.term):
@@ -165,16 +178,8 @@ def _provenance(case: Case) -> Iterator[Term]:
 def _evidence(case: Case) -> Iterator[Term]:
     receipt, not_before = case.payload, case.state.evidence.not_before
     roles, outcomes = receipt.evidence.corpus_roles, receipt.paired_outcomes or []
-    held_out = {*roles.promotion_holdout_task_ids, *(outcome.task_id for outcome in outcomes)}
-    reused = min(held_out.intersection(roles.selection_task_ids), default=None)
-    yield judged(
-        "corpusRoles",
-        reused is None,
-        "no held-out task used for selection",
-        reused,
-        "holdout_reused",
-        f"The task {reused!r} also helped to select the candidate. Evaluate on unseen tasks.",
-    )
+    held_out = [*roles.promotion_holdout_task_ids, *(outcome.task_id for outcome in outcomes)]
+    yield corpus_roles_term(roles.selection_task_ids, held_out)
     if not_before is not None:
         yield judged(
             "issuedAt",
@@ -182,7 +187,7 @@ def _evidence(case: Case) -> Iterator[Term]:
             f"from {write_time(not_before)}",
             receipt.issued_at,
             "predates_reset",
-            f"The receipt is older than the last evidence reset or repair. {_AGAIN}",
+            PREDATES_RESET,
         )
     if outcomes:
         yield _sequential_test(sequential.tally(outcomes), case)

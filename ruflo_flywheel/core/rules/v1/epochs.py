@@ -11,7 +11,7 @@ from ...history import JournalHistory, settings_of
 from ...ledger import LedgerCommit, head_after, with_commit_id
 from ...state import Settings, State, Trust
 from ...terms import Term, failed
-from ..case import Case, Decision, Moment, Ruling, case_for
+from ..case import AnyCase, Case, Decision, Moment, Ruling, case_for
 from .eligibility import SEQUENTIAL_TEST, has_run_out, judge
 
 
@@ -29,13 +29,20 @@ def attempt_promotion(history: JournalHistory, attempt: r.AnyAttempt, moment: Mo
 
 def refusal(case: Case, attempt: r.AnyAttempt, failures: list[Term]) -> Decision:
     """Refuse an attempt, with the step that makes an expiry or a spent test last."""
-    if case.entry.status == "evaluated" and has_run_out(case):
-        closed = s.CloseReceipt(attempt.receipt_id, "expired")
-        return Decision(r.Expire(*astuple(attempt)), [closed], failures)
+    if expired := expiry(case, attempt, failures):
+        return expired
     if [failure.term for failure in failures] == [SEQUENTIAL_TEST] and not case.entry.test_index:
         spent = s.SpendTest(attempt.receipt_id, case.test_index)
         return Decision(r.Spend(*astuple(attempt)), [spent], failures)
     return Decision(attempt, failures=failures)
+
+
+def expiry(case: AnyCase, attempt: r.AnyAttempt, failures: list[Term]) -> Decision | None:
+    """Return the refusal that closes a pending receipt, if it has run out."""
+    if case.entry.status != "evaluated" or not has_run_out(case):
+        return None
+    closed = s.CloseReceipt(attempt.receipt_id, "expired")
+    return Decision(r.Expire(*astuple(attempt)), [closed], failures)
 
 
 def promotion(case: Case, attempt: r.AnyAttempt, params: JsonObject, moment: Moment) -> Decision:

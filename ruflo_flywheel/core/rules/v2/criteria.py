@@ -15,7 +15,6 @@ from ...terms import Term, failed, junk_receipt
 from ..case import CriteriaCase, Decision, Moment, Ruling
 from ..v1 import epochs as epochs_1
 from ..v1 import transitions as rules_1
-from ..v1.eligibility import has_run_out
 from .approvals import record_approvals
 from .criteria_terms import judge
 
@@ -91,12 +90,8 @@ def foreign_receipt(state: State, receipt: CriteriaPayload | None) -> Term | Non
 def attempt_promotion(case: CriteriaCase, attempt: r.AnyAttempt, moment: Moment) -> Decision:
     """Promote a receipt if every term holds. A win on a goal opens a new budget."""
     state, receipt = case.state, case.payload
-    failures = [term for term in judge(case) if not term.holds]
-    if failures and case.entry.status == "evaluated" and has_run_out(case):
-        closed = s.CloseReceipt(attempt.receipt_id, "expired")
-        return Decision(r.Expire(*astuple(attempt)), [closed], failures)
-    if failures:
-        return Decision(attempt, failures=failures)
+    if failures := [term for term in judge(case) if not term.holds]:
+        return epochs_1.expiry(case, attempt, failures) or Decision(attempt, failures=failures)
     # Anyone can append a registration, with a charge that names other evidence or another budget.
     if budgets.spent_index(state, state.budget, case.evidence_id) != case.entry.test_index:
         return Decision(attempt, failures=[junk_receipt("its test was not charged")])

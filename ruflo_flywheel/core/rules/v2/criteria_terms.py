@@ -10,14 +10,18 @@ from ....receipts.gates.criteria.receipt import CriteriaPayload
 from ....receipts.gates.criteria.report import CriteriaReport
 from ... import budgets
 from ...state import State
-from ...terms import Term, failed, judged
+from ...terms import AGAIN, Term, failed, judged
 from ..case import CriteriaCase
-from ..v1.eligibility import SEQUENTIAL_TEST, nine_terms, signer_term
+from ..v1.eligibility import (
+    PREDATES_RESET,
+    SEQUENTIAL_TEST,
+    corpus_roles_term,
+    nine_terms,
+    signer_term,
+)
 from .approvals import approvals_term
 from .eligibility import lineage_term
 from .permissions import allowance_terms
-
-_AGAIN = "Evaluate the candidate again."
 
 
 def judge(case: CriteriaCase) -> list[Term]:
@@ -103,15 +107,7 @@ def envelope_term(violation: str | None, subject: str) -> Term:
 
 def _evidence(case: CriteriaCase) -> Iterator[Term]:
     receipt, state = case.payload, case.state
-    reused = min({*receipt.selection_task_ids}.intersection(receipt.scores.task_ids), default=None)
-    yield judged(
-        "corpusRoles",
-        reused is None,
-        "no held-out task used for selection",
-        reused,
-        "holdout_reused",
-        f"The task {reused!r} also helped to select the candidate. Evaluate on unseen tasks.",
-    )
+    yield corpus_roles_term(receipt.selection_task_ids, receipt.scores.task_ids)
     if longest_s := receipt.criteria.expires_in_s:
         lifetime_ms = read_time(receipt.expires_at) - read_time(receipt.issued_at)
         yield judged(
@@ -120,7 +116,7 @@ def _evidence(case: CriteriaCase) -> Iterator[Term]:
             f"at most {longest_s:,} s",
             f"{lifetime_ms // 1000:,} s",
             "lifetime_too_long",
-            f"The receipt claims to last longer than the criteria allow. {_AGAIN}",
+            f"The receipt claims to last longer than the criteria allow. {AGAIN}",
         )
     if state.evidence.not_before is not None:
         yield judged(
@@ -129,7 +125,7 @@ def _evidence(case: CriteriaCase) -> Iterator[Term]:
             f"from {write_time(state.evidence.not_before)}",
             receipt.issued_at,
             "predates_reset",
-            f"The receipt is older than the last evidence reset or repair. {_AGAIN}",
+            PREDATES_RESET,
         )
 
 

@@ -7,12 +7,11 @@ from ....common.times import read_time, write_time
 from ....receipts.exact_policy import EVIDENCE_BEGAN, EXACT_BASELINE, candidate_of
 from ....receipts.policy import DECIMAL_PATHS
 from ...state import State
-from ...terms import Term, judged
+from ...terms import AGAIN, Term, judged
 from ..case import Case
 from ..v1 import eligibility as rules_1
 from .permissions import allowance_terms
 
-_AGAIN = "Evaluate the candidate again."
 _MINIMUM_LIFT = 0.02
 _ROUNDING = 2e-12  # A receipt's means are rounded to twelve decimals.
 
@@ -34,7 +33,7 @@ def _made_since_reset(case: Case) -> Term:
     """Our receipts name the reset that they follow. Others can only be placed by the clock."""
     receipt, state = case.payload, case.state
     not_before = state.evidence.not_before or 0
-    reason = f"The receipt is older than the last evidence reset or repair. {_AGAIN}"
+    reason = rules_1.PREDATES_RESET
     if EVIDENCE_BEGAN in receipt.evidence.verification and not case.imported:
         holds = receipt.evidence.verification[EVIDENCE_BEGAN] == state.evidence_began
     else:
@@ -52,7 +51,7 @@ def _made_since_reset(case: Case) -> Term:
 def lineage_term(state: State, named: str) -> Term:
     """Return the term that holds if a receipt names this store."""
     lineage_id = state.active.lineage_id
-    reason = f"The receipt was made for another store. {_AGAIN}"
+    reason = f"The receipt was made for another store. {AGAIN}"
     return judged("lineageId", named == lineage_id, lineage_id, named, "other_store", reason)
 
 
@@ -73,7 +72,7 @@ def _policies(case: Case) -> Iterator[Term]:
         receipt.candidate_id,
         receipt.candidate_id if is_bound else None,
         "policy_mismatch",
-        f"The policy that would be served is not the one that the receipt's ID names. {_AGAIN}",
+        f"The policy that would be served is not the one that the receipt's ID names. {AGAIN}",
     )
     baseline_id = receipt.evidence.verification.get(EXACT_BASELINE)
     names_champion = receipt.baseline_ref == state.active.active_champion_ref
@@ -120,5 +119,5 @@ def _paired_lift(case: Case) -> Iterator[Term]:
             "at least 2%",
             lift,
             "lift_not_in_pairs",
-            f"The tasks' own scores give a lift of {lift}, not the receipt's. {_AGAIN}",
+            f"The tasks' own scores give a lift of {lift}, not the receipt's. {AGAIN}",
         )
