@@ -116,7 +116,7 @@ def _message(domain: str, body: bytes) -> bytes:
 
 
 def _unindent(pem: bytes) -> bytes:
-    """Keys pasted through YAML or a chat arrive indented."""
+    """Strip each line, since keys pasted through YAML or a chat arrive indented."""
     return b"\n".join(line.strip() for line in pem.splitlines() if line.strip())
 
 

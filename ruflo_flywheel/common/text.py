@@ -31,7 +31,6 @@ def clipped(text: str, most_characters: int) -> str:
 
 def table(rows: Iterable[Sequence[object]]) -> Iterator[str]:
     """Lay rows out in columns. A very long cell does not widen its whole column."""
-    """Lay rows out in columns."""
     cells = [[visible(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:

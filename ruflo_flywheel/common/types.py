@@ -14,10 +14,8 @@ Uuid7 = Annotated[
 ]
 Name = Annotated[str, Meta(min_length=1)]
 Count = Annotated[int, Meta(ge=0, le=MAX_INTEGER)]
+Milliseconds = Annotated[int, Meta(ge=0, le=LAST_MS)]
 
 
 class Strict(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
-    """Base of everything on the wire: msgspec's strictness does not reach nested Structs."""
-
-
-Milliseconds = Annotated[int, Meta(ge=0, le=LAST_MS)]
+    """The base of every record, nested ones too, since each must refuse unknown members itself."""

@@ -150,11 +150,10 @@ def _run_step(state: State, step: s.Step) -> State:
         case s.CloseReceipt(receipt_id, status):
             entry = _entry(state, receipt_id)
             _require(entry.status != "consumed", "closes a consumed receipt")
-            return replace(
-                state,
-                receipts=state.receipts.put(receipt_id, entry._replace(status=status)),
-                pending_count=state.pending_count - (entry.status == "evaluated"),
-            )
+            if entry.status == "evaluated":
+                state = replace(state, pending_count=state.pending_count - 1)
+            closed = entry._replace(status=status)
+            return replace(state, receipts=state.receipts.put(receipt_id, closed))
         case s.ExpirePending():
             return replace(state, expired_below=state.receipt_count, pending_count=0)
         case s.BeginLineage(lineage_id, importing):

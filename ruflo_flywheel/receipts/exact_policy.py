@@ -18,11 +18,7 @@ from ..common.values import Json, JsonObject, Trail, check_value, map_leaves, pa
 from ..errors import BadInput
 from .decimals import write_decimal
 from .model import Payload, Synopsis
-from .policy import (
-    check_size,
-    names_policy,
-    served_params,
-)
+from .policy import check_size, names_policy, served_params
 
 # Members of `evidence.verification`.
 EXACT_POLICY = "exactPolicy"

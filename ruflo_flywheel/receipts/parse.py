@@ -50,7 +50,7 @@ def parse_criteria_receipt(data: bytes, source: str) -> tuple[CriteriaReceipt, b
 
 
 def _already_canonical(data: bytes, kind: type[R]) -> tuple[R, bytes] | None:
-    """As ruflo and the journal store them. Such bytes cannot hide a repeated key."""
+    """Read a receipt that is canonical, as stored ones are, and so can hide no repeated key."""
     stripped = data.removesuffix(b"\n")
     with suppress(msgspec.DecodeError, ValueError, RecursionError):
         receipt = msgspec.json.decode(stripped, type=kind)

@@ -183,5 +183,5 @@ def _hash(pointer: Pointer) -> str:
 
 
 def _hashable(leaf: Json, _: Trail) -> Json:
-    """Canonical JSON has no integer past 2**53, so its digits stand for it."""
+    """Turn an integer past 2**53, which canonical JSON cannot hold, into its digits."""
     return str(leaf) if isinstance(leaf, int) and abs(leaf) > MAX_INTEGER else leaf

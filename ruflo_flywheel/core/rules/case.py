@@ -79,7 +79,7 @@ AnyCase = Case | CriteriaCase
 
 
 def any_case_for(history: JournalHistory, attempt: Attempt, now_ms: int) -> AnyCase | Term:
-    """Do as `case_for` does, for a receipt of either schema. Rules 1 know only ruflo's."""
+    """Gather the facts for a receipt of either schema. `case_for` knows only ruflo's."""
     state, receipt_id = history.state, attempt.receipt_id
     entry = state.entry(receipt_id) if state.criteria else None
     copy = history.copy_signed_by(receipt_id, attempt.signer) if entry else None
@@ -88,17 +88,16 @@ def any_case_for(history: JournalHistory, attempt: Attempt, now_ms: int) -> AnyC
     except UnreadableReceipt:
         return junk_receipt("it cannot be read")
     if entry is None or copy is None or payload is None:
-        if (
-            entry and copy and entry.status == "evaluated"
-        ):  # Criteria expire all of ruflo's that came before.
+        # Putting criteria in force expired every receipt of ruflo's, so none can be pending.
+        if entry and copy and entry.status == "evaluated":
             return junk_receipt("it is not under the store's criteria")
         return case_for(history, attempt, now_ms)
     if not entry.test_index:
         return junk_receipt("its test was not charged")
-    seen = evidence_id_of(bytes(copy.receipt))
+    evidence_id = evidence_id_of(bytes(copy.receipt))
     approvals = counted_approvals(history, receipt_id)
     return CriteriaCase(
-        state, entry, payload, attempt.signer, attempt.allowances, now_ms, seen, approvals
+        state, entry, payload, attempt.signer, attempt.allowances, now_ms, evidence_id, approvals
     )
 
 

@@ -63,7 +63,7 @@ def _means(
 
 @lru_cache(maxsize=8)
 def _jumps(draws: int) -> tuple[NDArray[np.uint32], NDArray[np.uint32]]:
-    """Lane i starts at `multipliers[i] * seed + increments[i]`, which is i resamples on."""
+    """Return the arrays for which `multipliers[i] * seed + increments[i]` is i resamples on."""
     multiplier, increment = 1, 0
     for _ in range(draws):
         multiplier = multiplier * _MULTIPLIER % _MODULUS

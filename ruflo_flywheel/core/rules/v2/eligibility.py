@@ -30,7 +30,10 @@ def judge(case: Case) -> list[Term]:
 
 
 def _made_since_reset(case: Case) -> Term:
-    """Our receipts name the reset that they follow. Others can only be placed by the clock."""
+    """Return the term that holds if a receipt is newer than the last reset.
+
+    Our receipts name the reset that they follow. Others can only be placed by the clock.
+    """
     receipt, state = case.payload, case.state
     not_before = state.evidence.not_before or 0
     reason = rules_1.PREDATES_RESET
@@ -56,14 +59,15 @@ def lineage_term(state: State, named: str) -> Term:
 
 
 def _own_store(case: Case) -> Iterator[Term]:
-    """Our evaluator, known by its list of paths, names its store. ruflo's names none."""
+    """Yield the term on the store, if our evaluator made the receipt. ruflo's names no store."""
     receipt = case.payload
+    # Only our evaluator lists the paths to a policy's fractions.
     if DECIMAL_PATHS in receipt.evidence.verification and not case.imported:
         yield lineage_term(case.state, receipt.lineage_id)
 
 
 def _policies(case: Case) -> Iterator[Term]:
-    """Two policies can share one of ruflo's IDs, so both sides are compared exactly too."""
+    """Yield the terms that compare both policies exactly, since two can share one ID."""
     receipt, state = case.payload, case.state
     is_bound = candidate_of(receipt) is not None
     yield judged(
@@ -89,7 +93,7 @@ def _policies(case: Case) -> Iterator[Term]:
 
 
 def _attestors(case: Case) -> Iterator[Term]:
-    """No receipt carries an attestor's signature, so that label is only an assertion too."""
+    """Yield a term for each gate said to be signed by an attestor, as no receipt shows that."""
     receipt = case.payload
     allowed = case.state.trust.attestors + case.allowances.attestors
     for entry in receipt.term_verification:
@@ -106,7 +110,10 @@ def _attestors(case: Case) -> Iterator[Term]:
 
 
 def _paired_lift(case: Case) -> Iterator[Term]:
-    """The pairs must show the least lift too. ruflo may weigh tasks, so they need not match."""
+    """Yield the term that the pairs show the least lift too.
+
+    ruflo may weigh tasks, so their lift need not equal the receipt's.
+    """
     outcomes = case.payload.paired_outcomes
     if outcomes and case.payload.decision == "accepted":
         before = math.fsum(float(outcome.baseline_score) for outcome in outcomes) / len(outcomes)

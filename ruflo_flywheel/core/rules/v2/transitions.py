@@ -70,7 +70,10 @@ def _reset_evidence(
 
 
 def _repeats_reset(history: JournalHistory, order: r.EvidenceReset) -> bool:
-    """Under criteria a new champion's count is 0 too, so the last reset must be the last head."""
+    """Say whether an order only repeats the last reset.
+
+    Under criteria a new champion's count is 0 too, so there that reset must be the last head.
+    """
     state = history.state
     return rules_1.repeats_reset(state, order) and (
         state.criteria is None
@@ -79,7 +82,10 @@ def _repeats_reset(history: JournalHistory, order: r.EvidenceReset) -> bool:
 
 
 def _not_before(state: State, moment: Moment) -> int:
-    """A clock that steps back a little lets no receipt in. A date far ahead is dropped as wrong."""
+    """Return the time from which receipts count.
+
+    A clock that steps back a little lets no receipt in. A date far ahead is dropped as wrong.
+    """
     if _last_reset_is_ahead(state, moment):
         return moment.now_ms
     return rules_1.not_before(state, moment)
