@@ -61,6 +61,13 @@ def test_a_follower_writes_the_stores_own_pointer_and_proof(fleet, store):
     assert read_served_policy(server.root, ledger_public_key=PIN, host=server.host) == changes[0]
 
 
+def test_a_follower_is_not_told_to_make_a_store(fleet, store):
+    server = fleet.machine()
+    server.follow()
+    error = refused(BadInput, server.open)
+    assert error.code == "no_store" and "only follows a remote" in error.reason
+
+
 def test_reading_costs_nothing_and_an_idle_poll_one_or_two_requests_and_no_write(fleet, store):
     server = fleet.machine()
     follower = server.follow()

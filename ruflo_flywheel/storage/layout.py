@@ -64,6 +64,11 @@ class Layout:
         return found.access.masked(FOLDER_BITS)
 
     def _what_is_missing(self, disk: Disk) -> str:
+        if disk.info(self.followed):
+            return (
+                f"There is no {self.called} in {self.root}, which only follows a remote. It serves "
+                f"{self.pointer}. Run this command in a clone of the store."
+            )
         put_back = self.command("backup . --project-root BACKUP")
         if others := store_names(self.root, disk):
             called = "store without a name" if self.name is None else self.called
