@@ -18,17 +18,10 @@ from ruflo_flywheel.storage.host import Host
 
 from .contenders import Contender, Sample
 from .report import Name
-from .stores import STORES
+from .stores import STORES, Unsynced
 
 PENDING_RECEIPTS = 25
 Work = Callable[[], object]
-
-
-class _Unsynced(Disk):
-    """For building. All that is measured here only reads."""
-
-    def _flush(self, descriptor: int) -> None:
-        pass
 
 
 class _Overtaken(Disk):
@@ -107,7 +100,7 @@ def contenders() -> Iterator[tuple[Name, Contender]]:
     def prepare(build: Callable[[World, int], Work], size: int) -> Work:
         base = Path(scratch.name, f"{build.__name__}-{size}")
         base.mkdir()
-        return build(World(_Unsynced(), base).create(), size)
+        return build(World(Unsynced(), base).create(), size)
 
     for work, build, size in (
         ("overlapped read", _overlapped_read, 1_700),

@@ -42,8 +42,8 @@ CRITERIA = {
 }
 
 
-class _Unsynced(Disk):
-    """Only for building. Every measurement uses the real Disk."""
+class Unsynced(Disk):
+    """A disk that never syncs. No write through it is ever measured."""
 
     def _flush(self, descriptor: int) -> None:
         pass
@@ -149,7 +149,7 @@ def _next_receipt(first: Payload | CriteriaPayload, state: State) -> Receipt | C
 
 def _grow(root: Path, size: int) -> None:
     """Promote up to an epoch by the product's own rules and writer, many times under one lock."""
-    project = Project(root, LEDGER_KEY, 0, Host(_Unsynced()))
+    project = Project(root, LEDGER_KEY, 0, Host(Unsynced()))
     signer, find_key = key("signer").key_id, project.keyring.find
     first = project.store.read(lambda survey: _first_payload(survey.state))
 
@@ -181,6 +181,6 @@ def build(kind: str, sizes: list[int]) -> None:
         _grow(growing, size)
         if kind == "ours":
             shutil.rmtree(exported, ignore_errors=True)
-            Flywheel.open(growing, host=Host(_Unsynced())).export_ruflo(exported)
+            Flywheel.open(growing, host=Host(Unsynced())).export_ruflo(exported)
         shutil.rmtree(draft, ignore_errors=True)
         working_copy(growing.name, draft).rename(done)
