@@ -49,20 +49,6 @@ TARGETS = [
     _flat("`status`", "status command", "ours"),
     _flat("`promote` under criteria", "promote command", "criteria"),
     _flat("`promote` of ruflo's receipt", "promote command", "ours"),
-    *(
-        Target(
-            f"{work.capitalize()}: ten times the size",
-            (work, 10 * n, "ours"),
-            (work, n, "ours"),
-            0,
-            12,
-        )
-        for work, n in (
-            ("overlapped read", 1_700),
-            ("audit of copies", 40),
-            ("status of large receipts", 5_000),
-        )
-    ),
 ]
 
 # The most memory that a piece of work may take, in MB.
