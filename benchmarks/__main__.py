@@ -46,6 +46,7 @@ def _promotion(arena: Arena, sizes: list[int]) -> Iterator[Entry]:
         evaluated = arena.in_process("criteria", "evaluate", size)
         yield Entry(("promote", size, "criteria"), evaluated, 200)
     yield Entry(("promote", 0, "MLflow"), arena.mlflow(), 200)
+    yield Entry(("promote", 0, "bare"), arena.storeless("ours", "bare_promote", 100), 200)
 
 
 def _commit(arena: Arena, sizes: list[int]) -> Iterator[Entry]:

@@ -108,6 +108,18 @@ def bare(root: str, receipt: str) -> Timed:
     return run
 
 
+def bare_promote(root: str, receipt: str) -> Timed:
+    """The writes and syncs of a registration, and then those of a promotion."""
+    commit = bare(root, receipt)
+
+    def run() -> None:
+        _write(f"{root}/journal", os.O_APPEND, receipt.encode())
+        _replace(root, "witness", WITNESS)
+        commit()
+
+    return run
+
+
 def sqlite(root: str, receipt: str) -> Timed:
     """The six steps as one SQLite transaction, and then the same switch of the pointer."""
     database = _database(root)
