@@ -69,7 +69,7 @@ def _inputs(arena: Arena, _: list[int]) -> Iterator[Entry]:
 
 def _score_files(_: Arena, __: list[int]) -> Iterator[Entry]:
     for name, contender in score_files.contenders():
-        yield Entry(name, contender, 3)
+        yield Entry(name, contender, 5)
 
 
 def _growth(_: Arena, __: list[int]) -> Iterator[Entry]:
@@ -87,9 +87,8 @@ def _commands(arena: Arena, sizes: list[int]) -> Iterator[Entry]:
 def _audits(arena: Arena, sizes: list[int]) -> Iterator[Entry]:
     if AUDITED in sizes:
         for who in ("ours", "criteria", "ruflo"):
-            yield Entry(
-                ("audit", AUDITED, who), arena.audit(who, AUDITED), 1 if who == "ruflo" else 3
-            )
+            samples = 3 if who == "ruflo" else 9
+            yield Entry(("audit", AUDITED, who), arena.audit(who, AUDITED), samples)
 
 
 GROUPS: dict[str, Callable[[Arena, list[int]], Iterator[Entry]]] = {
