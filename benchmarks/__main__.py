@@ -17,6 +17,7 @@ import ruflo_flywheel
 
 from . import growth, score_files
 from .contenders import Arena, Contender, Sample
+from .profile import profile_table
 from .report import Figure, Name, plot, tables
 from .stores import MLFLOW_PYTHON, RUFLO, STORES, build
 
@@ -145,6 +146,8 @@ def main(largest: int, only: tuple[str, ...], plot_file: str | None) -> None:
             print("\n".join(tables(figures)), flush=True)
             if plot_file:
                 plot(figures, plot_file)
+        if not only or "promote" in only:
+            print("", *profile_table(Path(scratch)), sep="\n")
 
 
 if __name__ == "__main__":
