@@ -111,6 +111,15 @@ def test_the_page_never_replaces_a_file_of_the_store(project, cli):
     assert cli("audit").code == 0
 
 
+def test_a_page_is_written_through_a_link_and_the_link_stays(project, cli):
+    project.advance(1)
+    for command in (["audit"], ["show", 1]):
+        link, target = Path(f"latest-{command[0]}.html"), Path(f"{command[0]}.html")
+        link.symlink_to(target)
+        assert cli(*command, "--html", link).code == 0
+        assert link.is_symlink() and target.read_bytes().startswith(b"<!doctype html>")
+
+
 def test_a_chart_of_ten_thousand_promotions_is_a_few_elements():
     lifts = [Reading(n, n % 7 / 10, 0) for n in range(1, 10_000)] + [Reading(10_000, 1e12, 0)]
     drawn = gain_chart("Lift", lifts, Epochs(10_000, [5]), percent=True)

@@ -1,5 +1,6 @@
 """Filling a page's template, and writing the page. Only a page imports this, and so Jinja2."""
 
+import os
 from functools import cache
 from pathlib import Path
 
@@ -24,7 +25,8 @@ def write_page(path: Path, page: str, journal: Path) -> None:
     with reporting(path, writing=True):
         found = SYSTEM.disk.info(journal)
         access = Access(0o600 | (found.access.mode & 0o044 if found else 0))
-        replace_file(SYSTEM.disk, path, [page.encode()], access, durably=False)
+        target = Path(os.path.realpath(path))  # A rename would replace a link, and not its file.
+        replace_file(SYSTEM.disk, target, [page.encode()], access, durably=False)
 
 
 @cache
