@@ -1,4 +1,6 @@
-"""The count of tests under criteria, where a repair or a reset meets a rollback."""
+"""What a store with criteria must not refill: a champion's tests, and a receipt's time."""
+
+import pytest
 
 from faultsuite.criteria_fixtures import criteria, evaluation, submit
 from faultsuite.fixtures import key
@@ -40,3 +42,11 @@ def test_a_reset_after_a_promotion_is_no_repeat_of_the_one_before_it():
     assert codes == ["done", "unchanged"]
     assert world.flywheel.rollback(0, **ORDER).success and spent(world) == 0
     assert world.open().audit().valid
+
+
+@pytest.mark.parametrize(
+    ("ahead_ms", "code"), [(300_000, "promoted"), (300_001, "lifetime_too_long")]
+)
+def test_a_signers_clock_lengthens_a_receipts_life_by_five_minutes_at_most(ahead_ms, code):
+    world = simulated().create(criteria=criteria())
+    assert world.promote(submit(world, evaluation(1), now_ms=world.now_ms + ahead_ms)).code == code

@@ -23,6 +23,8 @@ from .approvals import approvals_term
 from .eligibility import lineage_term
 from .permissions import allowance_terms
 
+CLOCK_SKEW_MS = 5 * 60_000
+
 
 def judge(case: CriteriaCase) -> list[Term]:
     """List every term of eligibility, whether or not it holds."""
@@ -109,14 +111,17 @@ def _evidence(case: CriteriaCase) -> Iterator[Term]:
     receipt, state = case.payload, case.state
     yield corpus_roles_term(receipt.selection_task_ids, receipt.scores.task_ids)
     if longest_s := receipt.criteria.expires_in_s:
-        lifetime_ms = read_time(receipt.expires_at) - read_time(receipt.issued_at)
+        # A signer's clock that is far ahead must not lengthen a receipt's life.
+        began_ms = min(read_time(receipt.issued_at), case.entry.registered_at + CLOCK_SKEW_MS)
+        lifetime_ms = read_time(receipt.expires_at) - began_ms
         yield judged(
             "lifetime",
             lifetime_ms <= 1000 * longest_s,
             f"at most {longest_s:,} s",
             f"{lifetime_ms // 1000:,} s",
             "lifetime_too_long",
-            f"The receipt claims to last longer than the criteria allow. {AGAIN}",
+            "The receipt claims to last longer than the criteria allow, or its signer's clock "
+            f"was ahead. {AGAIN}",
         )
     if state.evidence.not_before is not None:
         yield judged(

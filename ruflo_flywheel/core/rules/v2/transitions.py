@@ -10,10 +10,9 @@ from ..case import Decision, Moment, Ruling, decision_from
 from ..v1 import epochs as epochs_1
 from ..v1 import transitions as rules_1
 from . import approvals, criteria, remotes
+from .criteria_terms import CLOCK_SKEW_MS
 from .epochs import attempt_promotion, rollback
 from .permissions import with_permissions
-
-_CLOCK_SKEW_MS = 5 * 60_000
 
 
 def decide(history: JournalHistory, request: r.Request, moment: Moment) -> Decision:
@@ -92,4 +91,4 @@ def _not_before(state: State, moment: Moment) -> int:
 
 
 def _last_reset_is_ahead(state: State, moment: Moment) -> bool:
-    return (state.evidence.not_before or 0) > moment.now_ms + _CLOCK_SKEW_MS
+    return (state.evidence.not_before or 0) > moment.now_ms + CLOCK_SKEW_MS
