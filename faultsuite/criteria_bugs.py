@@ -59,7 +59,7 @@ CHANGES = {
     ),
     "a new champion keeps the old count": Change(budgets, "with_budget", _keeps_the_count),
     "a rollback shares the champion's budget": Change(
-        budgets, "budget_of", lambda _, state, __: state.budget
+        budgets, "budget_on_rollback", lambda _, state, __: state.budget
     ),
     "a rollback ignores the envelope": Change(
         epochs, "envelope_violation", lambda *_: None, _TERMS, "^a rollback: "

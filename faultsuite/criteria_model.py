@@ -53,7 +53,7 @@ class Model:
 
     rule: Rule
     epochs: tuple[int, ...] = (0,)  # Each one's policy.
-    lines: dict[int, int] = field(default_factory=dict)  # By policy.
+    lines: dict[int, int] = field(default_factory=lambda: {0: 0})  # By policy.
     looks: dict[int, tuple[object, ...]] = field(default_factory=dict)  # By line.
     statuses: dict[Offer, str] = field(default_factory=dict)
     tested: dict[Offer, int] = field(default_factory=dict)
@@ -68,13 +68,13 @@ class Model:
     @property
     def tests(self) -> int:
         """The tests that the champion has spent."""
-        return len(self.looks.get(self.lines.get(self.epochs[-1], 0), ()))
+        return len(self.looks.get(self.lines[self.epochs[-1]], ()))
 
     def register(self, offer: Offer) -> tuple["Model", bool]:
         """Keep a receipt, and charge its look to its baseline."""
         if offer in self.statuses:
             return self, True
-        line = self.lines.get(offer.baseline, 0)
+        line = self.lines.get(offer.baseline, self.lines[self.epochs[-1]])
         seen = self.looks.get(line, ())
         if offer.evidence not in seen:
             seen = (*seen, offer.evidence)
@@ -95,7 +95,9 @@ class Model:
         earned = offer.sound and (offer.maintenance or offer.p_value <= level)
         if not (current and allowed and earned):
             return self, False
-        line = self.lines.get(offer.baseline, 0) if offer.maintenance else self.epoch + 1
+        line = self.lines.get(offer.policy, self.epoch + 1)
+        if offer.maintenance and len(self.looks.get(line, ())) <= self.tests:
+            line = self.lines[offer.baseline]
         lines, epochs = self.lines | {offer.policy: line}, (*self.epochs, offer.policy)
         return replace(self, lines=lines, epochs=epochs)._with(offer, "consumed"), True
 

@@ -109,6 +109,10 @@ def _state_id(store):
     return _id(summary)
 
 
+def _policy_id(store):
+    return store["serving"]["policyId"] if store["serving"] else None
+
+
 def _raise_epoch(store, step):
     state, params, version = store["state"], step["params"], store["rulesVersion"]
     assert step["servingEpoch"] > (state["servingEpoch"] if store["serving"] else -1)
@@ -140,7 +144,7 @@ def _count_tests(store, step):
     if theirs != ours and budget < store["repairedEpoch"]:
         tests = max(tests, counters.get(_id(["lost", evidence["number"]]), 0))
     if step["kind"] == "setBudget":
-        counters |= {ours: evidence["tests"], _id(["budget", store["serving"]["policyId"]]): budget}
+        counters |= {ours: evidence["tests"], _id(["budget", _policy_id(store)]): budget}
         store.update(budget=budget, evidence=evidence | {"tests": tests})
         return
     index = counters.setdefault(
@@ -279,8 +283,7 @@ def _transaction(store, number, lines):
     signatures, key = commit.pop("signatures"), store["ledgerKey"]
     store["headOffset"] = store["offset"]
     if version > 1:
-        policy_id = store["serving"]["policyId"] if store["serving"] else None
-        head.update(policyId=policy_id, stateId=_state_id(store))
+        head.update(policyId=_policy_id(store), stateId=_state_id(store))
     assert commit == head | {"state": store["state"], "ledgerKey": key}
     handover = kind == "rotateLedgerKey" and not request["oldKeyLost"]
     assert set(signatures) == ({key, old_key} if handover else {key})

@@ -44,9 +44,50 @@ def test_a_reset_after_a_promotion_is_no_repeat_of_the_one_before_it():
     assert world.open().audit().valid
 
 
+def with_spent_champion():
+    """Policy 0 has spent three tests, and policy 1, the champion, eight."""
+    world = simulated().create(criteria=criteria())
+    for number in (21, 22):
+        submit(world, evaluation(number))
+    assert world.promote(submit(world, evaluation(1))).success
+    for number in range(2, 10):
+        submit(world, evaluation(number))
+    return world
+
+
+@pytest.mark.parametrize("maintenance", [False, True])
+def test_a_champion_that_is_promoted_again_resumes_its_count(maintenance):
+    world = with_spent_champion()
+    assert world.flywheel.rollback(0, **ORDER).success and spent(world) == 3
+    assert world.promote(submit(world, evaluation(1, maintenance=maintenance))).success
+    assert spent(world) == 8 and world.open().audit().valid
+
+
+@pytest.mark.parametrize(
+    ("number", "maintenance", "count"), [(0, False, 3), (0, True, 9), (1, False, 9)]
+)
+def test_no_promotion_lowers_the_count_of_a_champion(number, maintenance, count):
+    world = with_spent_champion()
+    given = evaluation(number, wins=20, maintenance=maintenance)
+    assert world.promote(submit(world, given)).success and spent(world) == count
+
+
+def test_the_champion_pays_for_a_look_against_a_policy_that_never_was_one():
+    world = with_spent_champion()
+    submit(world, evaluation(10, baseline={"weight": 1.5, "unused": None}))
+    assert spent(world) == 9
+
+
 @pytest.mark.parametrize(
     ("ahead_ms", "code"), [(300_000, "promoted"), (300_001, "lifetime_too_long")]
 )
 def test_a_signers_clock_lengthens_a_receipts_life_by_five_minutes_at_most(ahead_ms, code):
     world = simulated().create(criteria=criteria())
     assert world.promote(submit(world, evaluation(1), now_ms=world.now_ms + ahead_ms)).code == code
+
+
+def test_the_reader_follows_a_store_whose_first_budget_names_no_policy(tmp_path):
+    world = simulated().create(criteria=criteria(), policy=None)
+    assert world.promote(submit(world, evaluation(1))).success
+    with on_disk(world.image(), tmp_path) as copy:
+        assert reader.read(copy.root)["state"]["servingEpoch"] == 1

@@ -209,9 +209,9 @@ def test_permissions_change_one_at_a_time():
 def test_criteria_decide_the_gate_and_the_envelope():
     order = r.Reconfigure(*WHY, Settings(policy_schema_version="schema"), criteria=CRITERIA)
     settings = replace(UNDER_CRITERIA.state.active.settings, policy_schema_version="schema")
-    set_criteria = [s.ExpirePending(), s.SetCriteria(CRITERIA, None)]
+    set_criteria = [s.ExpirePending(), s.SetCriteria(CRITERIA, None), s.SetBudget(0)]
     assert ruling(order) == [s.SetSettings(settings), *set_criteria]
-    assert ruling(replace(order, envelope={}))[-1] == s.SetCriteria(CRITERIA, {})
+    assert ruling(replace(order, envelope={}))[-2] == s.SetCriteria(CRITERIA, {})
     same = replace(order, settings=Settings())
     assert ruling(same, 2, UNDER_CRITERIA) == []
     assert ruling(same, 2, UNDER_CRITERIA, criteria=None) == set_criteria
@@ -266,8 +266,8 @@ def test_trusting_an_approver_lifts_a_distrust_and_the_reverse():
 def test_an_envelope_is_named_by_its_content_in_a_new_store_and_in_an_old_one():
     envelope = {"required": ["weight"]}
     genesis = r.Genesis(NOW.transaction_id, LEDGER, criteria=CRITERIA, envelope=envelope)
-    *_, swapped, set_criteria = ruling(genesis, 2, JournalHistory(EMPTY, None))
-    assert set_criteria == s.SetCriteria(CRITERIA, envelope)
+    *_, swapped, set_criteria, set_budget = ruling(genesis, 2, JournalHistory(EMPTY, None))
+    assert (set_criteria, set_budget) == (s.SetCriteria(CRITERIA, envelope), s.SetBudget(0))
     assert swapped.settings.safety_envelope_ref == content_id(envelope)
     order = r.Reconfigure(*WHY, criteria=CRITERIA, envelope=envelope)
     assert ruling(order)[0].settings.safety_envelope_ref == content_id(envelope)
@@ -276,7 +276,7 @@ def test_an_envelope_is_named_by_its_content_in_a_new_store_and_in_an_old_one():
 def test_criteria_that_the_gate_version_already_names_come_in_with_the_orders_allowances():
     order = r.Reconfigure(*WHY, allow_attestors=("ci",), criteria=CRITERIA)
     steps = ruling(order, 2, UNDER_CRITERIA, criteria=None)
-    assert [type(step) for step in steps] == [s.SetTrust, s.ExpirePending, s.SetCriteria]
+    assert list(map(type, steps)) == [s.SetTrust, s.ExpirePending, s.SetCriteria, s.SetBudget]
 
 
 @both_rules

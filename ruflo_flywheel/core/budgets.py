@@ -1,12 +1,13 @@
 """Counting the tests that are spent against each champion of a store with criteria.
 
-A **budget** is one count. A promotion on a goal opens a new one, numbered by its epoch, and a
-maintenance change shares its predecessor's. Every other policy draws on budget 0.
+A **budget** is one count. The first champion draws on budget 0. A promotion on a goal opens a new
+one, numbered by its epoch, and a maintenance change shares its predecessor's. A policy that has
+been the champion before never comes back with a lower count.
 
 The champion's budget is `state.budget`, and its count is `state.evidence.tests`. `state.counters`
 holds the rest, under the content ID of one of these lists:
 
-    ["budget", policy ID]                      the budget that a promoted policy draws on
+    ["budget", policy ID]                      the budget that a champion draws on
     ["tests", period, budget]                  the count of a budget, while it is not the champion's
     ["look", period, budget, evidence ID]      the number of the test that some evidence spent
     ["lost", period]                           the least count of a budget from before a repair
@@ -21,10 +22,27 @@ from .state import State
 
 
 def budget_of(state: State, policy_id: str | None) -> int:
-    """Return the budget that a look against this policy is charged to."""
-    if policy_id == state.policy_id:
-        return state.budget
-    return state.counters.get(content_id(["budget", policy_id])) or 0
+    """Return the budget that a look against this policy is charged to.
+
+    A policy with none may be the champion in another spelling, so the champion pays.
+    """
+    own = _own_budget(state, policy_id)
+    return state.budget if own is None else own
+
+
+def budget_on_promotion(state: State, policy_id: str, epoch: int, *, maintenance: bool) -> int:
+    """Return the budget that a policy draws on once it is promoted as `epoch`."""
+    own = _own_budget(state, policy_id)
+    if not maintenance:
+        return epoch if own is None else own
+    if own is not None and tests_spent(state, own) > state.evidence.tests:
+        return own
+    return state.budget
+
+
+def budget_on_rollback(state: State, policy_id: str) -> int:
+    """Return the budget that an earlier champion resumes. Those before criteria share the first."""
+    return _own_budget(state, policy_id) or 0
 
 
 def tests_spent(state: State, budget: int) -> int:
@@ -72,6 +90,10 @@ def with_loss(state: State) -> State:
     """
     least = max(state.evidence.tests, _least_count(state))
     return replace(state, counters=state.counters.put(_lost_key(state), least))
+
+
+def _own_budget(state: State, policy_id: str | None) -> int | None:
+    return state.counters.get(content_id(["budget", policy_id]))
 
 
 def _least_count(state: State) -> int:

@@ -25,7 +25,7 @@ def genesis(request: r.Genesis) -> Ruling:
         return rules_1.genesis(request)
     step = s.SetCriteria(request.criteria, None if request.envelope is UNSET else request.envelope)
     steps = rules_1.genesis(replace(request, settings=_settings_under(step, request.settings)))
-    return _overruled(request.settings) or [*steps, step]
+    return _overruled(request.settings) or [*steps, step, s.SetBudget(0)]
 
 
 def reconfigure(state: State, order: r.Reconfigure) -> Ruling:
@@ -40,6 +40,8 @@ def reconfigure(state: State, order: r.Reconfigure) -> Ruling:
         steps.append(step)
     elif state.criteria is None:  # Someone had given the criteria's gate version as plain text.
         steps += [s.ExpirePending(), step]
+    if state.criteria is None:
+        steps.append(s.SetBudget(0))
     return _overruled(order.settings) or steps
 
 
@@ -88,7 +90,7 @@ def foreign_receipt(state: State, receipt: CriteriaPayload | None) -> Term | Non
 
 
 def attempt_promotion(case: CriteriaCase, attempt: r.AnyAttempt, moment: Moment) -> Decision:
-    """Promote a receipt if every term holds. A win on a goal opens a new budget."""
+    """Promote a receipt if every term holds. A new policy's win on a goal opens a new budget."""
     state, receipt = case.state, case.payload
     if failures := [term for term in judge(case) if not term.holds]:
         return epochs_1.expiry(case, attempt, failures) or Decision(attempt, failures=failures)
@@ -98,6 +100,8 @@ def attempt_promotion(case: CriteriaCase, attempt: r.AnyAttempt, moment: Moment)
     commit = epochs_1.next_commit(state, attempt.receipt_id, receipt.candidate_id, moment)
     commit = with_commit_id(replace(commit, baseline_ref=receipt.baseline_ref))
     steps = epochs_1.new_epoch(state, commit, settings_of(receipt), receipt.params, case.test_index)
-    budget = state.budget if receipt.maintenance else commit.serving_epoch
+    budget = budgets.budget_on_promotion(
+        state, receipt.candidate_id, commit.serving_epoch, maintenance=receipt.maintenance
+    )
     steps += [s.SetBudget(budget), *record_approvals(case)]
     return Decision(r.Promote(*astuple(attempt)), steps)

@@ -56,7 +56,7 @@ def rollback(history: JournalHistory, order: r.Rollback, moment: Moment) -> Ruli
     if violation := envelope_violation(state.envelope, params):
         return envelope_term(violation, f"The policy of epoch {order.to_epoch}")
     had = replace(had, safety_envelope_ref=today.safety_envelope_ref)
-    resumed = s.SetBudget(budgets.budget_of(state, exact_id(params)))
+    resumed = s.SetBudget(budgets.budget_on_rollback(state, exact_id(params)))
     return rules_1.stale_setting(today, had, order.to_epoch) or [*steps, resumed]
 
 
