@@ -28,7 +28,7 @@ OTHER_WORK = (
 )
 WRITING = (
     *("core.rules", "receipts.parse", "receipts.verify", "receipts.gates.criteria.verdict"),
-    *("operations.explain", "storage.lock"),
+    *("operations.standing", "storage.lock"),
 )
 
 

@@ -10,9 +10,9 @@ from ..inputs.keys import KeySource, read_signing_key
 from ..results import ApprovalResult
 from ..storage.writer import Writer
 from .answers import refusal
-from .explain import approvals_of, terms_now
 from .project import Project
 from .promote import verified_copy
+from .standing import approvals_of, terms_now
 
 
 def approve(project: Project, given_id: str, private_key: KeySource, actor: str) -> ApprovalResult:

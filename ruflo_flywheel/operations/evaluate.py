@@ -18,10 +18,10 @@ from ..ruflo import retrieval
 from ..storage.score_files import ScoreFiles
 from ..storage.survey import Survey
 from ..storage.writer import Writer
-from .explain import criteria_report
 from .project import Project
 from .promote import outlook_for
 from .register import register_verified
+from .standing import criteria_report
 
 
 def evaluate_candidate(project: Project, given: EvaluationInput) -> EvaluationReceipt:

@@ -8,9 +8,7 @@ from msgspec.structs import replace
 from ..common.exact import as_served
 from ..common.values import JsonObject
 from ..core import requests as r
-from ..core.approvals import Approval, Approvals, approvals_from, counted_approvals
 from ..core.history import (
-    Copy,
     JournalHistory,
     UnreadableReceipt,
     criteria_payload_of,
@@ -18,16 +16,13 @@ from ..core.history import (
 )
 from ..core.records import Transaction
 from ..core.rules import terms_of
-from ..core.rules.case import AnyCase, CriteriaCase, any_case_for
-from ..core.rules.v1.eligibility import trusts
-from ..core.rules.v2.criteria_terms import report_for
-from ..core.state import EvidencePeriod, Permissions, State
-from ..core.steps import AdvanceLedger, RaiseEpoch, RecordApprovals, RecordCommit, SwapChampion
+from ..core.rules.case import CriteriaCase, any_case_for
+from ..core.state import EvidencePeriod, Permissions
+from ..core.steps import AdvanceLedger, RaiseEpoch, RecordCommit, SwapChampion
 from ..core.terms import Term, not_registered
 from ..errors import BadInput
 from ..receipts.exact_policy import candidate_of
 from ..receipts.gates.criteria.receipt import CriteriaPayload, Scores, is_under_criteria
-from ..receipts.gates.criteria.report import CriteriaReport
 from ..receipts.measurements import SCORE, TaskScores
 from ..receipts.model import PairedOutcome
 from ..receipts.policy import served_params
@@ -35,75 +30,23 @@ from ..receipts.verify import verify_under_criteria
 from ..results import EpochView, Explanation, ReceiptView
 from .advice import with_advice
 from .receipt_ids import is_whole_id, resolve_receipt_id
+from .standing import (
+    NO_ALLOWANCES,
+    approvals_counted,
+    approvals_of,
+    best_copy,
+    criteria_report,
+    terms_now,
+)
 
 _LONGEST_EPOCH_DIGITS = 7
-_NO_ALLOWANCES = r.Allowances()
-
-
-def best_copy(history: JournalHistory, receipt_id: str, allowances: r.Allowances) -> Copy | None:
-    """Choose the copy that was promoted, or else the one with the best chance of it."""
-    trust, entry = history.state.trust, history.state.entry(receipt_id)
-    if entry and entry.status == "consumed" and entry.copies > 1:
-        epoch = history.epoch(entry.serving_epoch)
-        if epoch and isinstance(request := epoch.transaction.intent.request, r.Promote):
-            return history.copy_signed_by(receipt_id, request.signer)
-    return max(
-        history.copies(receipt_id),
-        key=lambda c: (trusts(trust, allowances, c.signer), c.signer is not None),
-        default=None,
-    )
-
-
-def case_now(
-    history: JournalHistory, receipt_id: str, now_ms: int, allowances: r.Allowances = _NO_ALLOWANCES
-) -> AnyCase | Term:
-    """Gather the facts that a promotion would be judged on now."""
-    held = best_copy(history, receipt_id, allowances)
-    attempt = r.Promote(receipt_id, held.signer if held else None, allowances, "")
-    return any_case_for(history, attempt, now_ms)
-
-
-def terms_now(
-    history: JournalHistory, receipt_id: str, now_ms: int, allowances: r.Allowances = _NO_ALLOWANCES
-) -> list[Term]:
-    """Judge a receipt as a promotion would now."""
-    case = case_now(history, receipt_id, now_ms, allowances)
-    return [case] if isinstance(case, Term) else terms_of(case)
-
-
-def approvals_of(history: JournalHistory, receipt_id: str) -> Approvals | None:
-    """Say who has approved a receipt, and how many are missing. None if it needs and has none."""
-    copy = best_copy(history, receipt_id, r.Allowances())
-    payload = criteria_payload_of(copy) if copy else None
-    if payload is None:
-        return None
-    given, needed = _counted_then_or_now(history, receipt_id), payload.criteria.approvals
-    if not (given or needed):
-        return None
-    return Approvals(receipt_id, given, needed, max(0, needed - len(given)))
-
-
-def _counted_then_or_now(history: JournalHistory, receipt_id: str) -> tuple[Approval, ...]:
-    """List the approvals that a receipt's promotion counted, or else those that count now."""
-    entry = history.state.entry(receipt_id)
-    epoch = history.epoch(entry.serving_epoch) if entry and entry.status == "consumed" else None
-    if epoch is None:
-        return counted_approvals(history, receipt_id)
-    recorded = epoch.transaction.step(RecordApprovals)
-    return approvals_from(history, receipt_id, recorded.approvers if recorded else ())
-
-
-def criteria_report(state: State, payload: CriteriaPayload) -> CriteriaReport:
-    """Describe a registered receipt's findings, as the test that it spent."""
-    entry = state.entry(payload.receipt_id)
-    return report_for(state, payload, max(1, entry.test_index if entry else 1))
 
 
 def explain(
     history: JournalHistory,
     reference: int | str,
     now_ms: int,
-    allowances: r.Allowances = _NO_ALLOWANCES,
+    allowances: r.Allowances = NO_ALLOWANCES,
 ) -> Explanation:
     """Explain an epoch, given by its number, or a receipt, by its ID or a prefix of it."""
     if isinstance(reference, int) or re.fullmatch(f"[0-9]{{1,{_LONGEST_EPOCH_DIGITS}}}", reference):
@@ -120,7 +63,7 @@ def explain(
         raise BadInput("receipt_not_found", reason)
     if entry.status == "consumed" and (epoch := history.epoch(entry.serving_epoch)):
         return _explain_epoch(history, *epoch)
-    copy = best_copy(history, receipt_id, r.Allowances())
+    copy = best_copy(history, receipt_id, NO_ALLOWANCES)
     if copy and is_under_criteria(data := bytes(copy.receipt)):
         # A report needs whole scores, and anyone can append a registration.
         verify_under_criteria(data, receipt_id, limited=False, statistics=True)
@@ -171,13 +114,13 @@ def _terms_then(
     )
     entry = case.entry._replace(status="evaluated", promoted_at=0)
     if isinstance(case, CriteriaCase):
-        case = case._replace(approvals=_counted_then_or_now(history, request.receipt_id))
+        case = case._replace(approvals=approvals_counted(history, request.receipt_id))
     return terms_of(case._replace(state=state, entry=entry), transaction.intent.rules_version)
 
 
 def _receipt(history: JournalHistory, receipt_id: str, terms: list[Term]) -> ReceiptView:
     copies = history.copies(receipt_id)
-    shown = best_copy(history, receipt_id, r.Allowances()) or copies[0]
+    shown = best_copy(history, receipt_id, NO_ALLOWANCES) or copies[0]
     try:
         payload = criteria_payload_of(shown) or synopsis_of(shown)
     except UnreadableReceipt:

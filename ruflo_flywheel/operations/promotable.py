@@ -11,7 +11,7 @@ from ..core.rules.case import CriteriaCase
 from ..core.rules.v2.approvals import APPROVALS
 from ..core.rules.v2.criteria_terms import evidence_suffices
 from ..core.terms import Term
-from .explain import case_now
+from .standing import case_now
 
 _RECEIPTS_IN_STATUS = 100
 

@@ -19,9 +19,9 @@ from ..results import PromotionResult
 from ..ruflo.launch import ROLLOUT_FLAG
 from ..storage.writer import Writer
 from .answers import UNCONFIRMED, refusal, try_to_serve
-from .explain import best_copy
 from .project import Project, promotion_is_disabled
 from .receipt_ids import is_whole_id, resolve_receipt_id
+from .standing import best_copy
 
 _DISABLED = failed(
     ROLLOUT_FLAG,

@@ -63,8 +63,8 @@ def _promotable(
     """List the receipts that can be promoted, and the approvals of those that lack nothing else."""
     if not history.state.pending_count or promotion_is_disabled():
         return (), ()
-    from .explain import approvals_of
     from .promotable import promotable_once_approved
+    from .standing import approvals_of
 
     found = dict(promotable_once_approved(history, now_ms))
     ready = tuple(receipt_id for receipt_id, is_ready in found.items() if is_ready)
