@@ -145,11 +145,14 @@ def _count_tests(store, step):
         tests = max(tests, counters.get(_id(["lost", evidence["number"]]), 0))
     if step["kind"] == "setBudget":
         counters |= {ours: evidence["tests"], _id(["budget", _policy_id(store)]): budget}
+        tests = max(tests, counters.get(_id(["early", evidence["number"], _policy_id(store)]), 0))
         store.update(budget=budget, evidence=evidence | {"tests": tests})
         return
-    index = counters.setdefault(
-        _id(["look", evidence["number"], budget, step["evidenceId"]]), tests + 1
-    )
+    look = _id(["look", evidence["number"], budget, step["evidenceId"]])
+    if "earlyAgainst" in step and look not in counters:
+        early = _id(["early", evidence["number"], step["earlyAgainst"]])
+        counters[early] = counters.get(early, 0) + 1
+    index = counters.setdefault(look, tests + 1)
     assert step["testIndex"] == index
     store["receipts"][step["receiptId"]]["testIndex"] = index
     if theirs == ours:

@@ -3,7 +3,7 @@
 import pytest
 
 from faultsuite.criteria_fixtures import criteria, evaluation, submit
-from faultsuite.fixtures import key
+from faultsuite.fixtures import key, policy
 from faultsuite.world import JOURNAL, ORDER, on_disk, simulated
 
 from . import reader
@@ -76,6 +76,15 @@ def test_the_champion_pays_for_a_look_against_a_policy_that_never_was_one():
     world = with_spent_champion()
     submit(world, evaluation(10, baseline={"weight": 1.5, "unused": None}))
     assert spent(world) == 9
+
+
+def test_looks_against_a_candidate_are_spent_when_it_becomes_the_champion():
+    world = simulated().create(criteria=criteria())
+    waiting = submit(world, evaluation(1))
+    for number in (2, 3, 3, 4):
+        submit(world, evaluation(number, baseline=policy(1)))
+    assert world.promote(waiting).success and spent(world) == 3
+    assert world.promote(submit(world, evaluation(4, wins=6))).code == "insufficient_evidence"
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 A **budget** is one count. The first champion draws on budget 0. A promotion on a goal opens a new
 one, numbered by its epoch, and a maintenance change shares its predecessor's. A policy that has
-been the champion before never comes back with a lower count.
+had a budget never comes back with a lower count.
 
 The champion's budget is `state.budget`, and its count is `state.evidence.tests`. `state.counters`
 holds the rest, under the content ID of one of these lists:
@@ -10,6 +10,7 @@ holds the rest, under the content ID of one of these lists:
     ["budget", policy ID]                      the budget that a champion draws on
     ["tests", period, budget]                  the count of a budget, while it is not the champion's
     ["look", period, budget, evidence ID]      the number of the test that some evidence spent
+    ["early", period, policy ID]               the looks against a policy before it had a budget
     ["lost", period]                           the least count of a budget from before a repair
 
 An evidence reset begins a new period, and so leaves every count and look behind.
@@ -21,18 +22,23 @@ from ..common.canonical import content_id
 from .state import State
 
 
+def own_budget(state: State, policy_id: str | None) -> int | None:
+    """Return a policy's budget, or None if it has not been the champion under criteria."""
+    return state.counters.get(content_id(["budget", policy_id]))
+
+
 def budget_of(state: State, policy_id: str | None) -> int:
     """Return the budget that a look against this policy is charged to.
 
     A policy with none may be the champion in another spelling, so the champion pays.
     """
-    own = _own_budget(state, policy_id)
+    own = own_budget(state, policy_id)
     return state.budget if own is None else own
 
 
 def budget_on_promotion(state: State, policy_id: str, epoch: int, *, maintenance: bool) -> int:
     """Return the budget that a policy draws on once it is promoted as `epoch`."""
-    own = _own_budget(state, policy_id)
+    own = own_budget(state, policy_id)
     if not maintenance:
         return epoch if own is None else own
     if own is not None and tests_spent(state, own) > state.evidence.tests:
@@ -42,7 +48,7 @@ def budget_on_promotion(state: State, policy_id: str, epoch: int, *, maintenance
 
 def budget_on_rollback(state: State, policy_id: str) -> int:
     """Return the budget that an earlier champion resumes. Those before criteria share the first."""
-    return _own_budget(state, policy_id) or 0
+    return own_budget(state, policy_id) or 0
 
 
 def tests_spent(state: State, budget: int) -> int:
@@ -72,14 +78,21 @@ def with_look(state: State, budget: int, evidence_id: str, test_index: int) -> S
     return replace(state, counters=counters.put(_tests_key(state, budget), count))
 
 
+def with_early_look(state: State, policy_id: str) -> State:
+    """Return the state in which a policy owes one more test, should it become the champion."""
+    key = _early_key(state, policy_id)
+    return replace(state, counters=state.counters.put(key, (state.counters.get(key) or 0) + 1))
+
+
 def with_budget(state: State, budget: int) -> State:
     """Return the state in which the champion draws on this budget, and the last one is put by."""
     counters = state.counters.put(content_id(["budget", state.policy_id]), budget)
+    early_looks = state.counters.get(_early_key(state, state.policy_id)) or 0
     return replace(
         state,
         budget=budget,
         counters=counters.put(_tests_key(state, state.budget), state.evidence.tests),
-        evidence=replace(state.evidence, tests=tests_spent(state, budget)),
+        evidence=replace(state.evidence, tests=max(tests_spent(state, budget), early_looks)),
     )
 
 
@@ -92,12 +105,12 @@ def with_loss(state: State) -> State:
     return replace(state, counters=state.counters.put(_lost_key(state), least))
 
 
-def _own_budget(state: State, policy_id: str | None) -> int | None:
-    return state.counters.get(content_id(["budget", policy_id]))
-
-
 def _least_count(state: State) -> int:
     return state.counters.get(_lost_key(state)) or 0
+
+
+def _early_key(state: State, policy_id: str | None) -> str:
+    return content_id(["early", state.evidence.number, policy_id])
 
 
 def _lost_key(state: State) -> str:

@@ -8,6 +8,7 @@ what it expected, and a signed head names the state that the steps give.
 from collections.abc import Sequence
 from typing import assert_never
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from ..common.exact import as_served, exact_id
@@ -205,6 +206,9 @@ def _charge_test(state: State, step: s.ChargeTest) -> State:
     _require(step.test_index == due, "charges another test than the one that is due")
     entry = _entry(state, step.receipt_id)._replace(test_index=due)
     state = replace(state, receipts=state.receipts.put(step.receipt_id, entry))
+    is_new = budgets.spent_index(state, step.budget, step.evidence_id) is None
+    if is_new and step.early_against is not UNSET:
+        state = budgets.with_early_look(state, step.early_against)
     return budgets.with_look(state, step.budget, step.evidence_id, due)
 
 

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from msgspec import UNSET, UnsetType
+
 from ..common.keys import KeyId
 from ..common.types import ContentId, Count, Milliseconds, Uuid7
 from ..common.values import JsonObject
@@ -150,6 +152,7 @@ class ChargeTest(Tagged, frozen=True):
     budget: Count
     evidence_id: ContentId
     test_index: Count
+    early_against: ContentId | UnsetType = UNSET  # A baseline that has not been the champion.
 
 
 class SetBudget(Tagged, frozen=True):

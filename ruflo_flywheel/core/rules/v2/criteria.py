@@ -69,10 +69,14 @@ def register(history: JournalHistory, request: r.Register, moment: Moment) -> Ru
         return refusal
     if receipt is None:
         return steps
-    budget = budgets.budget_of(state, receipt.baseline_policy_id)
+    baseline_id = receipt.baseline_policy_id
+    budget = budgets.budget_of(state, baseline_id)
     evidence_id = evidence_id_of(bytes(request.receipt))
     test_index = budgets.index_for(state, budget, evidence_id)
-    return [*steps, s.ChargeTest(request.receipt_id, budget, evidence_id, test_index)]
+    charge = s.ChargeTest(request.receipt_id, budget, evidence_id, test_index)
+    if baseline_id and budgets.own_budget(state, baseline_id) is None:
+        charge = replace(charge, early_against=baseline_id)
+    return [*steps, charge]
 
 
 def foreign_receipt(state: State, receipt: CriteriaPayload | None) -> Term | None:
