@@ -95,6 +95,17 @@ def test_a_signers_clock_lengthens_a_receipts_life_by_five_minutes_at_most(ahead
     assert world.promote(submit(world, evaluation(1), now_ms=world.now_ms + ahead_ms)).code == code
 
 
+def test_a_receipt_that_was_registered_by_a_clock_far_ahead_is_refused_until_its_date():
+    world = simulated().create(criteria=criteria())
+    today_ms = world.now_ms
+    world.now_ms = dated_ms = today_ms + 365 * 86_400_000
+    receipt_id = submit(world, evaluation(1))
+    world.now_ms = today_ms
+    assert world.promote(receipt_id).code == "lifetime_too_long"
+    world.now_ms = dated_ms
+    assert world.promote(receipt_id).success and world.open().audit().valid
+
+
 def test_the_reader_follows_a_store_whose_first_budget_names_no_policy(tmp_path):
     world = simulated().create(criteria=criteria(), policy=None)
     assert world.promote(submit(world, evaluation(1))).success

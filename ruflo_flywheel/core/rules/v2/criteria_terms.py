@@ -111,8 +111,9 @@ def _evidence(case: CriteriaCase) -> Iterator[Term]:
     receipt, state = case.payload, case.state
     yield corpus_roles_term(receipt.selection_task_ids, receipt.scores.task_ids)
     if longest_s := receipt.criteria.expires_in_s:
-        # A signer's clock that is far ahead must not lengthen a receipt's life.
-        began_ms = min(read_time(receipt.issued_at), case.entry.registered_at + CLOCK_SKEW_MS)
+        # A signer's clock may be far ahead, and may have dated the registration too.
+        seen_ms = min(case.entry.registered_at, case.now_ms)
+        began_ms = min(read_time(receipt.issued_at), seen_ms + CLOCK_SKEW_MS)
         lifetime_ms = read_time(receipt.expires_at) - began_ms
         yield judged(
             "lifetime",
