@@ -72,6 +72,15 @@ def test_no_promotion_lowers_the_count_of_a_champion(number, maintenance, count)
     assert world.promote(submit(world, given)).success and spent(world) == count
 
 
+def test_an_earlier_champion_pays_for_a_look_against_it_and_the_advice_follows_its_count():
+    world = with_spent_champion()
+    weak = submit(world, evaluation(10, wins=3, baseline=policy(0)))
+    report = world.flywheel.show(weak).receipt.report
+    assert (report.test_index, spent(world)) == (4, 8)
+    assert world.flywheel.rollback(0, **ORDER).success and spent(world) == 4
+    assert report.goals[0].tasks_needed and world.flywheel.show(weak).receipt.report == report
+
+
 def test_the_champion_pays_for_a_look_against_a_policy_that_never_was_one():
     world = with_spent_champion()
     submit(world, evaluation(10, baseline={"weight": 1.5, "unused": None}))

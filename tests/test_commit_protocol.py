@@ -1,12 +1,14 @@
 """The journal file, the survey and the writer: what each reads, writes, logs and refuses."""
 
+import json
+
 import pytest
 from msgspec.structs import replace
 
 from faultsuite.damage import sample
 from faultsuite.fixtures import key
 from faultsuite.format_1 import rewrite_in_format_1
-from faultsuite.world import JOURNAL, ORDER, POINTER, WITNESS, simulated
+from faultsuite.world import JOURNAL, ORDER, POINTER, PROOF, WITNESS, simulated
 from ruflo_flywheel import BadInput, StoreDamaged
 from ruflo_flywheel.core.history import JournalHistory
 from ruflo_flywheel.core.records import HEADER_LINE, HEADER_LINES, Malformed, Unknown, encode_line
@@ -190,6 +192,20 @@ def test_each_kind_of_write_replaces_only_the_files_that_it_must():
     trust = key("other").key_id
     assert renamed(world, lambda: world.flywheel.trust_key(trust, **ORDER)) == served[:2]
     assert renamed(world, lambda: world.flywheel.trust_key(trust, **ORDER)) == ["witness"]
+
+
+def test_the_proof_keeps_the_head_of_the_pointer_that_it_replaces():
+    def proven_epochs():
+        return [head["state"]["servingEpoch"] for head in json.loads(world.get(PROOF))["heads"]]
+
+    world = simulated(AFTER, stream=1)
+    assert proven_epochs() == [0, 1]
+    written = world.get(PROOF)
+    assert world.promote(_PENDING).idempotent and world.get(PROOF) == written
+    world.flywheel.trust_key(key("other").key_id, **ORDER)
+    assert proven_epochs() == [0, 1]
+    world.flywheel.rollback(0, **ORDER)
+    assert proven_epochs() == [1, 2]
 
 
 def test_the_format_is_raised_once_by_the_first_signed_write():

@@ -121,6 +121,15 @@ def test_a_checkpoint_is_written_when_due_and_builds_on_the_last(monkeypatch):
     assert written == [(0, CHECKPOINT), (3, RECENT), (6, RECENT)]
 
 
+def test_a_handle_syncs_the_name_of_the_store_on_its_first_write_alone():
+    world, handle = opened()
+    first, second = (calls_during(world, lambda: handle.write(count)) for _ in range(2))
+    extra = [call for call, _ in first if str(call) not in {str(call) for call, _ in second}]
+    assert [(call.name, call.arguments) for call in extra] == [
+        ("sync_folder", (world.layout.root,))
+    ]
+
+
 def test_a_reader_sees_only_what_was_acknowledged():
     world, handle = opened()
     assert handle.read(count) == 4
