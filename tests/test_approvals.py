@@ -12,6 +12,7 @@ from faultsuite.world import JOURNAL, ORDER, POINTER, simulated
 from ruflo_flywheel import BadInput, CriteriaReceipt
 from ruflo_flywheel.common.canonical import canonical
 from ruflo_flywheel.common.keys import public_pem
+from ruflo_flywheel.common.text import short
 from ruflo_flywheel.core import approvals
 from ruflo_flywheel.core.head_members import with_state
 from ruflo_flywheel.core.records import Malformed
@@ -54,6 +55,14 @@ def test_a_receipt_is_promoted_once_it_has_its_approvals(pending):
     world.put("/ledger.pem", key("ledger").to_pem())
     assert world.promote(receipt_id) and served(world) == (1, policy(1))
     assert world.open().audit().findings == ()
+
+
+def test_approvals_say_how_many_are_missing_and_who_gave_each_and_when(pending):
+    world, receipt_id = pending
+    assert world.flywheel.status().approvals[0].in_words() == "0 of 2, 2 missing"
+    found = approve(world, receipt_id, "first").approvals
+    assert found.in_words() == f"1 of 2, 1 missing; approved by {short(FIRST)} (first)"
+    assert found.given[0].at == world.now_ms
 
 
 def test_a_repeat_writes_nothing_even_after_the_promotion(pending):

@@ -46,6 +46,17 @@ def test_a_repair_does_not_carry_a_policy_into_a_later_schema(world):
     assert codes == ["stale_policy_schema"] * 3
 
 
+def test_a_repaired_epoch_keeps_the_schema_of_the_champion_that_it_served_again(world):
+    world.advance(1, edit={"policy_schema_version": "s1"})
+    world.flywheel.reconfigure(policy_schema_version="s2", **ORDER)
+    world.advance(2)
+    world.put(WITNESS, None)
+    repair(world)
+    world.advance(3)
+    assert world.flywheel.rollback(1, **ORDER).code == "stale_policy_schema"
+    assert world.flywheel.rollback(3, **ORDER).success and served(world) == (5, policy(2))
+
+
 def test_epoch_0_can_be_served_again_though_a_repair_skipped_epoch_1(world):
     world.advance(1)
     world.put(JOURNAL, world.get(JOURNAL)[:-10])
