@@ -14,7 +14,7 @@ from ruflo_flywheel.storage.host import system_clock
 
 from .minio import minio, minio_server  # noqa: F401 - fixtures
 from .ruflo_support import quiet_ruflo, stack  # noqa: F401 - fixtures
-from .support import Ran
+from .support import PUBLIC, Ran
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
@@ -26,10 +26,20 @@ def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="A test that skips fails.")
 
 
+def pytest_runtest_setup(item):
+    if lacks_public_data(item):
+        pytest.skip(f"needs the public data in {PUBLIC}")
+
+
+def lacks_public_data(item):
+    return item.get_closest_marker("public_data") is not None and not PUBLIC.exists()
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    if report.skipped and item.config.getoption("--no-skips"):
+    # CI installs all that the other tests need, but it cannot fetch the public data.
+    if report.skipped and item.config.getoption("--no-skips") and not lacks_public_data(item):
         report.outcome, report.longrepr = "failed", f"Skipped: {report.longrepr}"
     return report
 

@@ -22,6 +22,7 @@ TESTS = Path(__file__).parent
 ROOT = TESTS.parent
 DATA = TESTS / "data"
 RUFLO = ROOT / ".cache" / "ruflo" / "node_modules" / "@claude-flow" / "cli"
+PUBLIC = ROOT.parent / "shared" / "public"
 COMMAND = [sys.executable, "-m", "ruflo_flywheel"]
 OTHER_ID = "sha256:" + "ab" * 32
 WHY = ("--reason", "test", "--confirm")

@@ -1,14 +1,13 @@
 """The parts of the criteria's benchmark that its figures rest on."""
 
 import itertools
-from pathlib import Path
 
 import pytest
 
 from benchmarks.criteria import errors, gains
 from benchmarks.criteria.trials import level
 
-EVAL_ARENA = Path(__file__).parents[2] / "shared" / "public" / "eval-arena"
+from .support import PUBLIC
 
 
 @pytest.mark.parametrize(
@@ -20,8 +19,8 @@ def test_the_chance_in_any_order_is_the_share_of_all_orders(p_values):
     assert errors.chance_in_any_order(p_values) == pytest.approx(wrong / len(orders))
 
 
-@pytest.mark.skipif(not EVAL_ARENA.is_dir(), reason="the public results are not here")
+@pytest.mark.public_data
 def test_most_public_gains_that_the_t_test_confirms_are_promoted():
-    rows = list(gains.public_gains(EVAL_ARENA, scale=0.1))
+    rows = list(gains.public_gains(PUBLIC / "eval-arena", scale=0.1))
     runs = sum(row.runs for row in rows)
     assert runs > 40 and sum(row.criteria.mean * row.runs for row in rows) >= 0.9 * runs

@@ -10,11 +10,10 @@ from ruflo_flywheel.common.values import parse_json
 from ruflo_flywheel.core.ledger import LedgerCommit, head_after, with_commit_id
 from ruflo_flywheel.receipts.verify import admit_receipt
 
-from .support import DATA, ROOT
+from .support import DATA, PUBLIC
 
 RECEIPTS = DATA / "receipts"
 CASES = json.loads((RECEIPTS / "cases.json").read_bytes())
-PUBLIC = ROOT.parent / "shared" / "public"
 
 # The code, and the field or term at fault.
 REFUSALS = {
@@ -38,8 +37,6 @@ REFUSALS = {
     "holdout-used-for-selection": ("holdout_reused", "corpusRoles"),
 }
 
-needs_public = pytest.mark.skipif(not PUBLIC.exists(), reason="needs the public test vectors")
-
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["file"])
 def test_ruflos_receipt_ends_as_its_case_says(case, cli):
@@ -58,7 +55,7 @@ def test_ruflos_receipt_ends_as_its_case_says(case, cli):
     assert cli("audit").code == 0
 
 
-@needs_public
+@pytest.mark.public_data
 @pytest.mark.parametrize("name", ["arrays", "french", "structures", "unicode", "values", "weird"])
 def test_rfc_8785_vectors(name):
     text = (PUBLIC / "jcs" / "input" / f"{name}.json").read_text(encoding="utf-8")
@@ -66,21 +63,21 @@ def test_rfc_8785_vectors(name):
     assert canonical(parse_json(text, name)) == expected
 
 
-@needs_public
+@pytest.mark.public_data
 def test_ruflos_reference_bootstrap():
     data = (PUBLIC / "ruflo" / "receipt-bootstrap-reference.example.json").read_bytes()
     verified = admit_receipt(data, "it")
     assert verified.receipt.payload.statistics.ci_low == "0.0489" and verified.signer
 
 
-@needs_public
+@pytest.mark.public_data
 def test_ruflos_reference_commit():
     example = json.loads((PUBLIC / "ruflo" / "promotion-commit.example.json").read_bytes())
     commit = msgspec.convert(example["commit"], LedgerCommit)
     assert with_commit_id(commit) == commit and head_after(commit) == example["ledgerHead"]
 
 
-@needs_public
+@pytest.mark.public_data
 def test_our_receipts_and_commits_fit_ruflos_schemas(world):
     import jsonschema
 
