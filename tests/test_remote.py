@@ -15,9 +15,12 @@ from ruflo_flywheel.common.keys import public_pem
 from ruflo_flywheel.core import requests as r
 from ruflo_flywheel.core.rules import NEWEST_RULES
 from ruflo_flywheel.core.signing import seal
+from ruflo_flywheel.remote.config import Origin, read_config, write_origin
 from ruflo_flywheel.remote.objects import PACK_TRANSACTIONS
 from ruflo_flywheel.remote.urls import checked_url
+from ruflo_flywheel.storage.disk import Disk
 from ruflo_flywheel.storage.durable import ensure_folder
+from ruflo_flywheel.storage.layout import Layout
 
 from .support import DATA, execute, refused, served
 
@@ -373,6 +376,20 @@ def test_a_store_that_shares_the_key_is_told_apart_by_its_lineage(fleet, first, 
     assert refused(BadInput, fleet.checkout(sibling.get(CONFIG)).open).code == "wrong_store"
     first.put(CONFIG, sibling.get(CONFIG))
     assert refused(BadInput, first.submit, 2).code == "wrong_store"
+
+
+def test_a_linked_file_keeps_its_entries_and_its_target_is_not_written(tmp_path, first):
+    target, project, disk = tmp_path / "elsewhere.toml", tmp_path / "project", Disk()
+    target.write_bytes(first.get(CONFIG))
+    project.mkdir()
+    (project / "flywheel.toml").symlink_to(target)
+    linked = read_config(disk, project)[None]
+    added = Origin(OTHER_URL, linked.lineage, linked.ledger_public_keys)
+
+    write_origin(disk, Layout(project, "router"), added)
+
+    assert read_config(disk, project) == {None: linked, "router": added}
+    assert target.read_bytes() == first.get(CONFIG)
 
 
 # What users type.

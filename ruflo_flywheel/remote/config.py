@@ -79,6 +79,7 @@ def write_origin(disk: Disk, layout: Layout, origin: Origin) -> None:
             sync_name(disk, path)  # It may be a dead writer's.
             return
         tables = [_table(name, origins[name]) for name in sorted(origins, key=lambda n: n or "")]
+        # A link is replaced and not followed, or a pull request could choose where we write.
         replace_file(disk, path, ["\n".join([_HEADING, *tables]).encode()], Access(0o644))
 
 
