@@ -241,9 +241,8 @@ def test_a_process_pool_runs_every_kind_of_scorer(world):
         options = {"tasks": TASKS[:4], "executor": pool, "retries": 1, "retry_wait_s": 0}
         for scorer in (waiting, command, rate_limited_once):
             assert pairs(evaluate(world, scorer=scorer, **options)) == EXPECTED[:4]
-        assert (
-            "pickle" in refused(ScorerFailed, evaluate, world, scorer=lambda: 0, **options).reason
-        )
+        unpicklable = refused(ScorerFailed, evaluate, world, scorer=lambda: 0, **options)
+        assert "local object" in unpicklable.reason and "<lambda>" in unpicklable.reason
         hanging = {"tasks": TASKS[:1], "scorer": ["sleep", "600"], "timeout_s": 0.2}
         assert "no answer" in refused(ScorerFailed, evaluate, world, **options | hanging).reason
 
