@@ -162,6 +162,19 @@ def test_a_follower_that_has_lost_its_memory_still_does_not_go_back(fleet, store
     assert Fleet(old).machine(server.simulated).follow().policy.serving_epoch == 2
 
 
+def test_the_way_out_that_a_refusal_names_frees_a_follower_that_is_ahead(fleet, store):
+    restored, server = Fleet(fleet.objects), fleet.machine()
+    store.advance(2)
+    server.follow()
+    server.disk.remove_folder(server.layout.followed)
+    server = restored.machine(server.simulated)
+    reason = server.follow().problem.reason
+    assert f"delete {server.layout.pointer} and {server.layout.followed}," in reason
+    server.disk.unlink(server.layout.pointer)
+    follower = server.follow()
+    assert (follower.policy.serving_epoch, follower.problem) == (1, None)
+
+
 def test_what_cannot_be_followed_is_refused(fleet, store):
     server = fleet.machine()
     assert refused(BadInput, store.follow).code == "store_exists"

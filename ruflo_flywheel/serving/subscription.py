@@ -22,6 +22,10 @@ from ..storage.proof import encode_proof, keeping, read_proof
 
 _MOST_REFUSED = 8  # In one poll. A server that answers every name must not hold a follower.
 _POLLS_FOR_EACH_HINT = 30  # The hint holds the whole policy, and only a gap makes it needed.
+_CHECK_THE_PINS = (
+    "Check the URL, that you pinned the store's first ledger key and any that replaced a lost "
+    "one, and who can write the bucket."
+)
 
 
 class Subscription:
@@ -34,6 +38,11 @@ class Subscription:
         self._layout, self._lineage_id = layout, lineage_id
         self._host, self._disk = host, host.disk
         self._kept_file = layout.followed / "publication"
+        self._check_or_forget = (
+            "Check the URL, and who can write the bucket. If you replaced or restored the store "
+            f"yourself, stop the follower, delete {layout.pointer} and {layout.followed}, and "
+            "start it again."
+        )
         self._kept: Publication | None = None
         self._is_durable = False
         self._quiet_polls = 0  # Since the start, or the last problem.
@@ -93,13 +102,16 @@ class Subscription:
         if not found.is_vouched_for(self._pins):
             return _refusal(place, "no pinned ledger key vouches for it")
         if problem := self._why_foreign(found, kept):
-            return _refusal(place, problem)
+            return _refusal(place, problem, self._check_or_forget)
         if kept and found.number <= kept.number:
             return None
         if kept and self._rests_on_a_retired_key(found, kept):
-            return _refusal(place, "it rests on a ledger key that was retired")
+            return _refusal(
+                place, "it rests on a ledger key that was retired", self._check_or_forget
+            )
         if self._goes_back(found, kept):
-            return _refusal(place, "its epoch does not follow the one that is served")
+            problem = "its epoch does not follow the one that is served"
+            return _refusal(place, problem, self._check_or_forget)
         return found
 
     def _rests_on_a_retired_key(self, found: Publication, kept: Publication) -> bool:
@@ -203,9 +215,6 @@ class Subscription:
             )
 
 
-def _refusal(place: str, why: str) -> StoreDamaged:
-    remedy = (
-        "The served policy is unchanged. Check the URL, that you pinned the store's first ledger "
-        "key and any that replaced a lost one, and who can write the bucket."
-    )
+def _refusal(place: str, why: str, remedy: str = _CHECK_THE_PINS) -> StoreDamaged:
+    remedy = f"The served policy is unchanged. {remedy}"
     return StoreDamaged("publication_refused", place, 0, f"it was refused, because {why}", remedy)
