@@ -104,6 +104,33 @@ def test_the_hint_takes_a_follower_over_a_deleted_publication(fleet, store):
     assert any(follower.poll() for _ in range(30))
 
 
+@pytest.mark.parametrize("remote", ["emptied", "restored", "restored and changed"])
+def test_a_remote_that_lost_the_served_epoch_does_not_pass_for_a_quiet_one(fleet, store, remote):
+    backup, server = Fleet(fleet.objects, first_stream=50), fleet.machine()
+    store.advance(2)
+    follower, whole = server.follow(), dict(fleet.objects)
+    if remote == "restored and changed":
+        backup.machine().clone().advance(9)
+    fleet.objects.clear()
+    fleet.objects.update({} if remote == "emptied" else backup.objects)
+    assert not any(follower.poll() for _ in range(30))
+    for lost in (follower, server.follow()):
+        assert (lost.problem.code, lost.policy.params) == ("remote_damaged", policy(2))
+    fleet.objects.update(whole)
+    assert not follower.poll() and follower.problem is None
+
+
+@pytest.mark.parametrize("hint", ["missing", "older"])
+def test_a_hint_that_lags_is_no_problem(fleet, store, hint):
+    older, server = fleet.objects[LATEST], fleet.machine()
+    store.advance(2)
+    server.follow()
+    fleet.objects[LATEST] = older
+    if hint == "missing":
+        del fleet.objects[LATEST]
+    assert server.follow().problem is None
+
+
 def test_a_slow_publisher_takes_no_follower_back_and_holds_none_up(fleet, store):
     other, follower, receipt_id = fleet.machine().clone(), fleet.machine().follow(), store.submit(2)
 

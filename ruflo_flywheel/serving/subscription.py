@@ -6,6 +6,7 @@ come and which keys are retired, and from that it writes the proof and the point
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 from ..core.publication import MAX_PUBLICATION_BYTES, Publication, decode_publication
 from ..errors import BadInput, FlywheelError, StoreDamaged
@@ -26,6 +27,11 @@ _CHECK_THE_PINS = (
     "Check the URL, that you pinned the store's first ledger key and any that replaced a lost "
     "one, and who can write the bucket."
 )
+
+
+class _Epoch(NamedTuple):
+    number: int
+    chain: str | None  # Tells it from a rival history's epoch of that number.
 
 
 class Subscription:
@@ -69,11 +75,9 @@ class Subscription:
 
     def _search(self, newest: Publication | None) -> Iterator[Publication | StoreDamaged]:
         """Yield each later publication, and each refusal: first the hint, then the next numbers."""
-        publications, hint = self._objects.publications, None
-        if newest is None or self._quiet_polls % _POLLS_FOR_EACH_HINT == 0:
-            hint = self._objects.bucket.get(LATEST, MAX_PUBLICATION_BYTES)
-        place = f"{self._objects.url}/{LATEST}"
-        if hint is not None and (found := self._judge(hint, newest, place)):
+        publications = self._objects.publications
+        needs_hint = newest is None or self._quiet_polls % _POLLS_FOR_EACH_HINT == 0
+        if needs_hint and (found := self._read_hint(newest)):
             yield found
             newest = found if isinstance(found, Publication) else newest
         number, refused = newest.number if newest else 0, 0
@@ -89,6 +93,23 @@ class Subscription:
                 newest, number = found, max(number, found.number)
             else:
                 refused += 1
+
+    def _read_hint(self, kept: Publication | None) -> Publication | StoreDamaged | None:
+        """Return the hint if it may follow `kept`, or what is wrong. None means nothing new."""
+        hint = self._objects.bucket.get(LATEST, MAX_PUBLICATION_BYTES)
+        place = f"{self._objects.url}/{LATEST}"
+        if hint is not None and (found := self._judge(hint, kept, place)):
+            return found
+        return self._loss_of(kept) if kept and hint != kept.data else None
+
+    def _loss_of(self, kept: Publication) -> StoreDamaged | None:
+        """Return an error if the remote no longer has what is served. It would look quiet."""
+        publications = self._objects.publications
+        found = decode_publication(publications.get(kept.number, MAX_PUBLICATION_BYTES) or b"")
+        if found and (found.number > kept.number or _epoch_of(found) == _epoch_of(kept)):
+            return None
+        problem = "the publication that is served here is missing, withheld or replaced"
+        return publications.damaged(kept.number, problem, self._check_or_forget)
 
     def _judge(
         self, data: bytes, kept: Publication | None, place: str
@@ -132,15 +153,14 @@ class Subscription:
 
     def _goes_back(self, found: Publication, kept: Publication | None) -> bool:
         """Say whether a publication's epoch is older than one seen here, or is a rival of it."""
-        epoch, serving = found.state.active.serving_epoch, found.state.serving
         seen = []
         pointer = read_pointer(self._disk, self._layout.pointer).pointer
         if pointer and pointer.lineage_id == found.state.active.lineage_id:
-            seen.append((pointer.serving_epoch, pointer.chain))
+            seen.append(_Epoch(pointer.serving_epoch, pointer.chain))
         if kept and kept.state.serving:
-            seen.append((kept.state.active.serving_epoch, kept.state.serving.chain))
-        now = epoch, serving and serving.chain
-        return any(epoch <= before[0] and now != before for before in seen)
+            seen.append(_epoch_of(kept))
+        now = _epoch_of(found)
+        return any(now.number <= before.number and now != before for before in seen)
 
     def _concern(self, newest: Publication | None) -> FlywheelError | None:
         """Return what an operator should know though nothing was refused, if there is anything."""
@@ -213,6 +233,11 @@ class Subscription:
                 f"{self._layout.root} has a {self._layout.called}, which writes the pointer "
                 f"itself. Follow into another folder, or run `{self._layout.command('recover')}`.",
             )
+
+
+def _epoch_of(publication: Publication) -> _Epoch:
+    state = publication.state
+    return _Epoch(state.active.serving_epoch, state.serving.chain if state.serving else None)
 
 
 def _refusal(place: str, why: str, remedy: str = _CHECK_THE_PINS) -> StoreDamaged:
