@@ -68,6 +68,14 @@ def test_a_follower_is_not_told_to_make_a_store(fleet, store):
     assert error.code == "no_store" and "only follows a remote" in error.reason
 
 
+def test_a_query_in_a_servers_checkout_does_not_stop_its_follower(fleet, store):
+    server = fleet.checkout(fleet.config)
+    follower = server.follow()
+    assert "only follows a remote" in refused(BadInput, server.open).reason
+    store.advance(2)
+    assert follower.poll() and follower.problem is None
+
+
 def test_reading_costs_nothing_and_an_idle_poll_one_or_two_requests_and_no_write(fleet, store):
     server = fleet.machine()
     follower = server.follow()

@@ -50,12 +50,15 @@ class Project:
 
     def require_store(self) -> None:
         """Raise BadInput unless the project has a store, or names one that can be fetched."""
-        with reporting(self.layout.folder, writing=False):
-            if not self.host.disk.info(self.layout.folder) and self.store.is_configured():
+        disk, layout = self.host.disk, self.layout
+        with reporting(layout.folder, writing=False):
+            # A store would stop the follower that serves here.
+            is_taken = disk.info(layout.folder) or disk.info(layout.followed)
+            if not is_taken and self.store.is_configured():
                 from .remotes import fetch_configured
 
                 fetch_configured(self)
-            self.layout.access(self.host.disk)
+            layout.access(disk)
 
 
 def promotion_is_disabled() -> bool:
