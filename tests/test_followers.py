@@ -13,7 +13,15 @@ from faultsuite.fixtures import key, policy
 from faultsuite.fleet import PIN, Fleet
 from faultsuite.simbucket import URL, failure
 from faultsuite.world import ORDER, POINTER, PROOF
-from ruflo_flywheel import BadInput, StorageFailed, StoreDamaged, follow, read_served_policy
+from ruflo_flywheel import (
+    BadInput,
+    StorageFailed,
+    StoreDamaged,
+    follow,
+    read_served_policy,
+    wait_for_epoch,
+)
+from ruflo_flywheel.storage.layout import Layout
 
 from .minio import serving
 from .support import calls_during, failing, refused, served
@@ -260,6 +268,14 @@ def test_followers_can_share_a_folder(store, web, tmp_path):
         store.advance(2)
         assert all(pool.map(lambda follower: follower.poll(), followers))
     assert [(f.policy.serving_epoch, f.problem) for f in followers] == [(2, None)] * 4
+
+
+def test_waiting_in_a_followers_folder_outlasts_a_missing_pointer(store, web, tmp_path):
+    follower = follow(web, tmp_path, ledger_public_key=PIN, interval_s=None)
+    Layout(tmp_path).pointer.unlink()
+    assert wait_for_epoch(tmp_path, 0, timeout_s=0) is None
+    follower.poll()
+    assert wait_for_epoch(tmp_path, 0, timeout_s=0).params == policy(1)
 
 
 def test_a_command_runs_until_it_has_succeeded_once_for_an_epoch(store, web, cli, tmp_path):

@@ -69,8 +69,9 @@ def wait_for_epoch(
             if served.serving_epoch > after_epoch:
                 return served
         except (BadInput, StoreDamaged):
-            # The next promotion replaces a missing or foreign pointer, but only in a store.
-            layout.access(SYSTEM.disk)
+            # A missing or foreign pointer gets replaced, but only by a store or a follower.
+            if not SYSTEM.disk.info(layout.followed):
+                layout.access(SYSTEM.disk)
         if timeout_s is not None and time.monotonic() - started >= timeout_s:
             return None
         time.sleep(_POLL_S)
