@@ -229,6 +229,16 @@ def test_what_cannot_be_followed_is_refused(fleet, store):
     assert server.get(POINTER) is None
 
 
+def test_a_follower_takes_only_a_lineage_that_the_environment_names(fleet, store, monkeypatch):
+    lineage_id, server = store.flywheel.status().state.lineage_id, fleet.machine()
+    monkeypatch.setenv("RUFLO_FLYWHEEL_LINEAGE", "another")
+    assert "another store" in refused(StoreDamaged, server.follow).reason
+    assert server.follow(lineage_id=lineage_id).problem is None
+    assert "another store" in refused(StoreDamaged, server.follow).reason  # Nor from its folder.
+    monkeypatch.setenv("RUFLO_FLYWHEEL_LINEAGE", f"another, {lineage_id.upper()}")
+    assert fleet.machine().follow().policy.params == policy(1)
+
+
 def test_a_thread_polls_a_web_server_and_outlives_a_callback_that_fails(store, web, tmp_path):
     epochs = queue.Queue()
 

@@ -98,9 +98,14 @@ def pins_for(origin: Origin | None) -> tuple[str, ...]:
     return pins_in_environment() or (origin.ledger_public_keys if origin else ())
 
 
+def lineages_in_environment() -> list[str]:
+    """Read the lineages that the environment pins. With none, any store will do."""
+    return os.environ.get(LINEAGE_VARIABLE, "").replace(",", " ").lower().split()
+
+
 def require_pinned_lineage(lineage_id: str) -> None:
     """Raise BadInput if the environment pins lineages, and this is not one of them."""
-    pinned = os.environ.get(LINEAGE_VARIABLE, "").replace(",", " ").lower().split()
+    pinned = lineages_in_environment()
     if pinned and lineage_id not in pinned:
         raise BadInput(
             "wrong_store",

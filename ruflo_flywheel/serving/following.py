@@ -145,15 +145,16 @@ def follow(
         raise BadInput("invalid_argument", reason)
     if interval_s is not None:
         require_interval(interval_s)
+    lineages = config.lineages_in_environment() if lineage_id is None else [lineage_id]
+    subscription = Subscription(url, layout, pins, lineages, host)
 
     def read_served() -> ServedPolicy:
         served = read_served_policy(layout.root, name=name, ledger_public_key=pins, host=host)
-        if lineage_id not in (None, served.lineage_id):
+        if not subscription.may_follow(served.lineage_id):
             reason = f"{layout.pointer} serves another store, {served.lineage_id}. Move it away."
             raise BadInput("wrong_store", reason)
         return served
 
-    subscription = Subscription(url, layout, pins, lineage_id, host)
     follower = Follower(subscription, read_served, on_change, host.clock)
     if interval_s is not None:
         follower._start(interval_s)

@@ -38,10 +38,10 @@ class Subscription:
     """Follows one store into one project. Several processes may do so at once."""
 
     def __init__(
-        self, url: str, layout: Layout, pins: Collection[str], lineage_id: str | None, host: Host
+        self, url: str, layout: Layout, pins: Collection[str], lineages: Collection[str], host: Host
     ) -> None:
         self._objects, self._pins = Objects(host.open_bucket(url), url), pins
-        self._layout, self._lineage_id = layout, lineage_id
+        self._layout, self._lineages = layout, lineages
         self._host, self._disk = host, host.disk
         self._kept_file = layout.followed / "publication"
         self._check_or_forget = (
@@ -72,6 +72,10 @@ class Subscription:
         problem = problem or self._concern(newest)
         self._quiet_polls = 0 if problem else self._quiet_polls + 1
         return problem
+
+    def may_follow(self, lineage_id: str | None) -> bool:
+        """Say whether a store is among those that were asked for, if any was."""
+        return not self._lineages or lineage_id in self._lineages
 
     def _search(self, newest: Publication | None) -> Iterator[Publication | StoreDamaged]:
         """Yield each later publication, and each refusal: first the hint, then the next numbers."""
@@ -145,9 +149,9 @@ class Subscription:
         pointer = None if kept else read_pointer(self._disk, self._layout.pointer).pointer
         served = kept.state.active.lineage_id if kept else pointer and pointer.lineage_id
         lineage_id, url = found.state.active.lineage_id, self._objects.url
-        if any(known not in (None, lineage_id) for known in (self._lineage_id, served)):
+        if not self.may_follow(lineage_id) or served not in (None, lineage_id):
             return f"it is of another store, {lineage_id}"
-        if not (self._lineage_id or served or is_web(url) or found.remote.url == url):
+        if not (len(self._lineages) == 1 or served or is_web(url) or found.remote.url == url):
             return f"it is of the store at {found.remote.url}"
         return None
 
@@ -179,7 +183,7 @@ class Subscription:
             data = self._disk.read(self._kept_file, 0, MAX_PUBLICATION_BYTES)
         if self._kept is None or data != self._kept.data:
             found = decode_publication(data)
-            is_ours = found and self._lineage_id in (None, found.state.active.lineage_id)
+            is_ours = found and self.may_follow(found.state.active.lineage_id)
             self._kept = found if found and is_ours and found.is_vouched_for(self._pins) else None
             self._is_durable = False
         return self._kept
