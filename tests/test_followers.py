@@ -188,6 +188,18 @@ def test_a_follower_refuses_a_key_that_it_has_seen_retired(fleet, store, rotates
     assert follower.policy.params == policy(1) and "retired" in follower.problem.reason
 
 
+@pytest.mark.parametrize(
+    ("version", "code"),
+    [(3, "newer_format"), (2, "publication_refused"), ("3", "publication_refused")],
+)
+def test_a_later_format_asks_for_an_upgrade_and_is_not_served(fleet, store, version, code):
+    follower = fleet.machine().follow()
+    store.advance(2)
+    later = json.dumps({"format": version, **json.loads(fleet.objects[LATEST])}).encode()
+    fleet.objects[LATEST] = fleet.objects[f"{URL}/published/{3:012}"] = later
+    assert not follower.poll() and follower.problem.code == code
+
+
 def test_a_lost_key_needs_a_new_pin(fleet, store):
     server = fleet.machine()
     follower = server.follow()

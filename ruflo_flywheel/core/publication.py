@@ -13,7 +13,7 @@ from ..errors import BadInput
 from .head_members import signed_summary
 from .history import JournalHistory
 from .proof import Proof, is_vouched_for, proof_of
-from .records import Commit
+from .records import FORMAT_VERSION, Commit
 from .state import ActivePolicyState, Remote, Serving, State
 
 MAX_PUBLICATION_BYTES = 16 * 2**20
@@ -24,6 +24,10 @@ class _Published(Strict, frozen=True):
     rotations: tuple[Commit, ...]
     summary: msgspec.Raw
     params: JsonObject | None
+
+
+class _OfAnyFormat(msgspec.Struct, frozen=True):
+    format: int = 2  # Only the publications of later formats say theirs.
 
 
 class _Summary(msgspec.Struct, frozen=True, rename="camel"):
@@ -88,3 +92,11 @@ def decode_publication(data: bytes) -> Publication | None:
         serving=serving and msgspec.structs.replace(serving, params=published.params),
     )
     return Publication(data, Proof((head,), published.rotations), state, summary.remote)
+
+
+def has_newer_format(data: bytes) -> bool:
+    """Say whether a publication claims a format that is too new for this release to read."""
+    try:
+        return msgspec.json.decode(data, type=_OfAnyFormat).format > FORMAT_VERSION
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return False

@@ -8,7 +8,12 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from ..core.publication import MAX_PUBLICATION_BYTES, Publication, decode_publication
+from ..core.publication import (
+    MAX_PUBLICATION_BYTES,
+    Publication,
+    decode_publication,
+    has_newer_format,
+)
 from ..errors import BadInput, FlywheelError, StoreDamaged
 from ..limits import LOCK_TIMEOUT_S
 from ..remote.objects import LATEST, Objects
@@ -122,12 +127,16 @@ class Subscription:
         if kept and data == kept.data:
             return None
         found = decode_publication(data)
+        if found is None and has_newer_format(data):
+            problem = "it says that it has a newer format than this release reads"
+            remedy = "The served policy is unchanged. Upgrade ruflo-flywheel on this follower."
+            return StoreDamaged("newer_format", place, 0, problem, remedy)
         if found is None:
             return _refusal(place, "it is no publication, or was edited")
         if not found.is_vouched_for(self._pins):
             return _refusal(place, "no pinned ledger key vouches for it")
-        if problem := self._why_foreign(found, kept):
-            return _refusal(place, problem, self._check_or_forget)
+        if foreign := self._why_foreign(found, kept):
+            return _refusal(place, foreign, self._check_or_forget)
         if kept and found.number <= kept.number:
             return None
         if kept and self._rests_on_a_retired_key(found, kept):
