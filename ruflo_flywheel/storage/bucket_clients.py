@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import partial
+from typing import ClassVar
 from urllib.parse import urlsplit
 
 from ..errors import BadInput, StorageFailed
@@ -26,6 +27,9 @@ def client_for(url: str) -> Bucket:
 class ProviderBucket:
     """S3 and its kin, Google Cloud Storage or Azure, with credentials from the environment."""
 
+    # obstore starts its threads with a process's first request. A fork has none, and would hang.
+    _pid_with_threads: ClassVar[int | None] = None
+
     def __init__(self, url: str) -> None:
         try:
             from obstore.store import from_url
@@ -33,6 +37,7 @@ class ProviderBucket:
             reason = f'{url} needs an extra. In the source folder, run `pip install ".[remote]"`.'
             raise BadInput("missing_extra", reason) from None
         self._url = url
+        self._refuse_a_fork()
         with self._reporting():
             self._store = from_url(
                 url,
@@ -51,7 +56,7 @@ class ProviderBucket:
 
     def get(self, name: str, max_bytes: int) -> bytes | None:
         """Return an object's bytes, or None if there is none. One that is too large is empty."""
-        with self._reporting(), suppress(FileNotFoundError):
+        with self._requesting(), suppress(FileNotFoundError):
             found = self._store.get(name)
             return bytes(found.bytes()) if found.meta["size"] <= max_bytes else b""
         return None
@@ -61,7 +66,7 @@ class ProviderBucket:
         from obstore.exceptions import AlreadyExistsError, GenericError
 
         put = partial(self._store.put, name, data, mode="create", use_multipart=False)
-        with self._reporting(), suppress(AlreadyExistsError):
+        with self._requesting(), suppress(AlreadyExistsError):
             try:
                 put()
             except GenericError:
@@ -73,14 +78,29 @@ class ProviderBucket:
 
     def overwrite(self, name: str, data: bytes) -> None:
         """Write an object, whether or not it exists."""
-        with self._reporting():
+        with self._requesting():
             self._store.put(name, data, use_multipart=False)
 
     def names(self, folder: str, after: str) -> Iterator[str]:
         """List the names in a folder that sort after `after`, in order."""
-        with self._reporting():
+        with self._requesting():
             for found in self._store.list(folder, offset=f"{folder}/{after}"):
                 yield from (entry["path"].removeprefix(f"{folder}/") for entry in found)
+
+    def _refuse_a_fork(self) -> None:
+        if self._pid_with_threads not in (None, os.getpid()):
+            raise StorageFailed(
+                "remote_failed",
+                f"{self._url} cannot be reached from a fork of a process that has used object "
+                "storage. Use the remote only after the fork, or start workers with `spawn`.",
+            )
+
+    @contextmanager
+    def _requesting(self) -> Iterator[None]:
+        self._refuse_a_fork()
+        ProviderBucket._pid_with_threads = os.getpid()
+        with self._reporting():
+            yield
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
