@@ -131,7 +131,8 @@ def test_a_long_history_is_moved_rekeyed_and_repaired(minio, url, project, tmp_p
         project.flywheel.reconfigure(allow_attestors=[f"attestor {number}"], **ORDER)
     stale = Flywheel.clone(url, tmp_path / "stale", ledger_public_keys=[PIN])
     moved = minio.new_url()
-    assert project.flywheel.add_remote(moved, **ORDER).materialized
+    move = project.flywheel.add_remote(moved, **ORDER)
+    assert move.materialized and "any web server or CDN" in move.reason
     project.flywheel.rotate_ledger_key(new_key=tmp_path / "other.pem", **ORDER)
     project.advance(1)
     following = project.flywheel.status().transaction_count + 1

@@ -61,6 +61,8 @@ def add_remote(project: Project, url: str, mandate: Mandate) -> OrderResult:
             f"The store's remote is {order.url}. Commit {CONFIG_FILE} to git. "
             "Followers give each of its ledger_public_keys as --ledger-public-key."
         )
+        if before and changed:
+            message += " Point each follower, and any web server or CDN, at the new URL."
         return order_done(writer, message, changed=changed)
 
     return store.write(move)
