@@ -116,6 +116,17 @@ def test_a_history_is_imported_and_can_go_on(used, cli, release):
     assert Flywheel.open(".").audit().valid and cli("doctor").code == 0
 
 
+@pytest.mark.parametrize("command", ["adopt-ruflo", "adopt-ruflo --dry-run", "import-ruflo"])
+def test_a_project_that_lost_its_store_is_not_taken_back_to_ruflos_history(used, cli, command):
+    shutil.copytree(DATA / "stores" / "3.42.5", used, dirs_exist_ok=True)
+    cli("adopt-ruflo", *TRUST)
+    promote(BETTER)
+    shutil.rmtree(".ruflo-flywheel")
+    before = files_in(used)
+    assert cli(*command.split(), *TRUST, "--json").json["code"] == "pointer_exists"
+    assert files_in(used) == before
+
+
 def test_a_ruflo_store_that_never_promoted_still_gets_an_epoch_0(used, stack):
     reset = "metaharness", "flywheel", "evidence-reset", "--reason", "x", "--confirm"
     assert stack.stock(*reset).code == 0

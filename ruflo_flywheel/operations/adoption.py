@@ -127,6 +127,7 @@ def _store(
         return
     elif has_ruflo_store(disk, layout.root):
         source = RufloStore(disk, layout.root)
+        require_a_free_pointer(project, source.epoch)
         yield Change(
             f"Import ruflo's history of {counted(source.commit_count, 'promotion')}, and serve "
             f"its champion.{_in_words(permissions)}",

@@ -91,17 +91,21 @@ def then_at_remote(project: Project, url: str | None) -> Iterator[None]:
         raise StorageFailed("not_served", f"The store was made. {result.reason}")
 
 
-def require_a_free_pointer(project: Project) -> None:
-    """Refuse to take serving back to epoch 0, as a new store would in a clone of a project."""
+def require_a_free_pointer(project: Project, imported_epoch: int | None = None) -> None:
+    """Refuse to take serving back, as a new store would in a project that has lost its own.
+
+    An import may replace a pointer as far as its own history goes, since an export leaves one.
+    """
     path = project.layout.pointer
     require_replaceable_pointer(project.host.disk, project.layout)
-    if pointer := read_pointer(project.host.disk, path).pointer:
+    pointer = read_pointer(project.host.disk, path).pointer
+    if pointer and (imported_epoch is None or pointer.serving_epoch > imported_epoch):
         raise BadInput(
             "pointer_exists",
             f"{path} serves epoch {pointer.serving_epoch} of a store that is not here, and a new "
             "store would replace it. To bring that store back, run "
             f"`{project.layout.command('backup . --project-root BACKUP')}`. To start afresh, move "
-            "the file away; give it as --policy to keep its policy.",
+            "the file away; give it to `init` as --policy to keep its policy.",
         )
 
 

@@ -19,7 +19,7 @@ from ..ruflo.exporter import RufloLedger, export_store
 from ..ruflo.importer import RufloStore
 from ..storage.durable import reporting
 from ..storage.layout import Layout
-from .create import start_serving
+from .create import require_a_free_pointer, start_serving
 from .new_store import create_store, require_elsewhere, require_no_store
 from .project import Project
 
@@ -40,6 +40,7 @@ def import_ruflo(
         source = RufloStore(host.disk, layout.root)
         if not _is_imported(project, source.digest, trusted):
             require_no_store(layout, host)
+            require_a_free_pointer(project, source.epoch)
             _write_store(project, source, trusted, served, permissions or Permissions())
     start_serving(project)
 

@@ -73,6 +73,11 @@ class RufloStore:
         return len(self._state.commits)
 
     @property
+    def epoch(self) -> int:
+        """Return the epoch that ruflo's ledger has reached."""
+        return self._state.commits[-1].serving_epoch if self._state.commits else 0
+
+    @property
     def settings(self) -> Settings:
         """Return the gate, schema and envelope that ruflo's store has adopted."""
         return self._state.settings
