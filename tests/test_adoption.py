@@ -274,6 +274,17 @@ def test_undo_puts_it_back_and_ruflo_carries_on_with_the_champion(used, cli, sta
     assert cli("adopt-ruflo").code == 0 and Flywheel.open(".").status().state.ledger_head == head
 
 
+def test_a_store_that_was_brought_back_can_be_retired_again(used, cli):
+    cli("adopt-ruflo", *TRUST)
+    cli("adopt-ruflo", "--undo", "--confirm")
+    [first] = used.glob(".ruflo-flywheel*")
+    assert Flywheel.open(first).backup(used) and cli("adopt-ruflo").code == 0
+    promote(BETTER)
+    assert cli("adopt-ruflo", "--undo", "--confirm").code == 0
+    retired = sorted(used.glob(".ruflo-flywheel*"))
+    assert [Flywheel.open(folder).status().params for folder in retired] == [SHIPPED, BETTER]
+
+
 def test_undo_leaves_the_obstacle_if_ruflo_would_serve_its_own_champion(used, cli, stack):
     Path(".claude/.proven-config-version").rename(".claude/settings.json")
     cli("adopt-ruflo")

@@ -47,7 +47,7 @@ def undo_adoption(project: Project, confirmation: bool, *, dry_run: bool) -> Ado
                 "This store has a remote, which one checkout cannot hand back for everyone. "
                 "`ruflo-flywheel export-ruflo DIR` writes its history as ruflo's own.",
             )
-        retired = root / f"{STORE_FOLDER}.retired-{state.active.lineage_id[-8:]}"
+        retired = _place_to_retire(project, state.active.lineage_id)
         changes = [*_surroundings(project), _hand_over(project, retired)]
         notes = () if _can_clear_start_up(project) else (_START_UP_NOTE,)
         if dry_run:
@@ -58,6 +58,16 @@ def undo_adoption(project: Project, confirmation: bool, *, dry_run: bool) -> Ado
             change.make()
     reason = f"{root} is ruflo's again, and the champion is still served."
     return adoption_result(reason, changes, notes, dry_run=False)
+
+
+def _place_to_retire(project: Project, lineage_id: str) -> Path:
+    """Name a folder that holds no store. One that was brought back may have been retired before."""
+    name = f"{STORE_FOLDER}.retired-{lineage_id[-8:]}"
+    place, number = project.layout.root / name, 1
+    while project.host.disk.info(place / STORE_FOLDER):
+        number += 1
+        place = place.with_name(f"{name}-{number}")
+    return place
 
 
 def _can_clear_start_up(project: Project) -> bool:
