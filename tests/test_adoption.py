@@ -194,6 +194,22 @@ def test_doctor_finds_what_has_come_undone_and_a_repeat_mends_it(used, cli, name
     assert len(Flywheel.adopt_ruflo(".").changes) == 1 and cli("doctor").code == 0
 
 
+def test_a_store_from_a_backup_knows_that_it_is_adopted(used, cli, stack, monkeypatch):
+    cli("adopt-ruflo", *TRUST)
+    promote(BETTER)
+    git("add", "-A")
+    git("commit", "-m", "Adopt")
+    git("clone", ".", "../checkout")
+    assert cli("backup", "../backup").code == 0
+    assert not (used.parent / "backup" / ORIGINAL_CONFIG).exists()
+    monkeypatch.chdir("../checkout")
+    assert cli("backup", ".", "--project-root", "../backup").code == 0
+    failed = [check.name for check in Flywheel.open(".").doctor().checks if not check.holds]
+    assert "ruflo's own writers" in failed
+    assert cli("recover").code == 0 and stack.stock("agent", "list").code == 0
+    assert read_served_policy(".").params == BETTER
+
+
 def test_with_trust_a_model_cannot_bring_its_own_key(used, cli, stack):
     cli("adopt-ruflo", *TRUST)
     Path("../other.pub").write_text(public_pem(key("other").key_id))
