@@ -153,6 +153,10 @@ def test_shared_files_get_no_path_and_git_loses_the_pointer(used, cli, tmp_path)
         ["claude-flow", "mcp", "start"],
         ["/opt/bin/claude-flow-mcp"],
         ["node", "node_modules/@claude-flow/cli/bin/mcp-server.js"],
+        ["ruflo"],
+        ["npx", "-y", "@claude-flow/cli@latest"],
+        ["cmd", "/c", "npx.cmd", "ruflo"],
+        ["/usr/bin/node", "node_modules/ruflo/bin/ruflo.js"],
     ],
     ids=" ".join,
 )
@@ -162,6 +166,18 @@ def test_each_way_of_starting_ruflo_is_routed(used, words):
     Path(".mcp.json").write_text(json.dumps({"mcpServers": servers}), encoding="utf-8-sig")
     assert Flywheel.adopt_ruflo(".").notes == ()
     assert json.loads(Path(".mcp.json").read_text())["mcpServers"]["mine"]["args"][2:] == words
+    assert Flywheel.adopt_ruflo(".").notes == () and Flywheel.undo_adoption(".", confirmation=True)
+    assert json.loads(Path(".mcp.json").read_bytes())["mcpServers"] == servers
+
+
+@pytest.mark.parametrize(
+    "words", [["git-server", "--repository", "/src/ruflo"], ["npx", "ruflo", "status"], ["npx"]]
+)
+def test_other_commands_are_not_routed(used, words):
+    config = json.dumps({"mcpServers": {"mine": {"command": words[0], "args": words[1:]}}})
+    Path(".mcp.json").write_text(config)
+    assert "No entry" in Flywheel.adopt_ruflo(".").notes[0]
+    assert Path(".mcp.json").read_text() == config
 
 
 def test_a_project_that_cannot_be_adopted_is_left_as_it_is(used, tmp_path):

@@ -23,6 +23,10 @@ _RUFLO = re.compile(
     r"(.*[/\\])?(ruflo|claude-flow|claude-flow-mcp|@claude-flow[/\\]cli)"
     r"(@[^/\\]*|\.cmd|[/\\]bin[/\\][\w-]+\.js)?"
 )
+# A word that may come before that: a program that starts another, or its option.
+_LAUNCHER = re.compile(
+    rf"(.*[/\\])?(npx|npm|pnpm|yarn|bunx|node|cmd|{COMMAND})(\.cmd|\.exe)?|exec|dlx|/c|-.*"
+)
 
 
 class McpConfig:
@@ -85,11 +89,17 @@ def _parse(data: bytes, path: Path) -> JsonObject:
 
 def _ruflo_entries(document: JsonObject) -> Iterator[tuple[str, JsonObject]]:
     for name, entry in document.get("mcpServers", {}).items():
-        words = _command_line(entry)
-        # Another server may be given a folder that is named ruflo, but not the word `mcp` too.
-        serves = any(word == "mcp" or word.endswith(("-mcp", "mcp-server.js")) for word in words)
-        if serves and any(map(_RUFLO.fullmatch, words)):
+        if _starts_ruflo(_command_line(entry)):
             yield name, entry
+
+
+def _starts_ruflo(words: list[str]) -> bool:
+    """Say whether a command starts ruflo's server. Another may be given a folder named ruflo."""
+    if any(word == "mcp" or word.endswith(("-mcp", "mcp-server.js")) for word in words):
+        return any(map(_RUFLO.fullmatch, words))
+    # With no arguments, ruflo is an MCP server too.
+    rest = [word for word in words if not _LAUNCHER.fullmatch(word)]
+    return len(rest) == 1 and _RUFLO.fullmatch(words[-1]) is not None
 
 
 def _command_line(entry: Json) -> list[str]:
