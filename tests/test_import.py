@@ -227,6 +227,12 @@ def test_a_champion_that_ruflo_adopted_by_a_refusal_is_imported(tmp_path):
     assert (status.params, status.commit_count, status.evidence.tests_spent) == (None, 0, 1)
 
 
+def test_another_stores_export_is_not_taken_for_a_repeat(tmp_path):
+    first, second = (Flywheel.create(tmp_path / f"{n}", policy={"k": n}) for n in (1, 2))
+    assert first.export_ruflo(tmp_path / "out")
+    assert refused(BadInput, second.export_ruflo, tmp_path / "out").code == "store_exists"
+
+
 def test_an_export_never_overwrites_a_store(project):
     shutil.copytree(project.layout.pointer.parent, "../served/.claude-flow", symlinks=True)
     shutil.rmtree("../served/.claude-flow/flywheel-v1")

@@ -20,7 +20,7 @@ from ..receipts.exact_policy import signed_form
 from ..storage.disk import Access, Disk
 from ..storage.durable import ensure_folder, new_folder, replace_file, sync_name
 from ..storage.layout import FILE_BITS, Layout
-from ..storage.pointer import encode_pointer, pointer_for
+from ..storage.pointer import encode_pointer, pointer_for, read_pointer
 from ..storage.store import Store
 from .fence import RufloPaths
 from .mediation import require_ruflos_rule
@@ -31,7 +31,7 @@ def export_store(store: Store, target: Layout) -> State:
     """Write ruflo's store and pointer into `target`. A repeat finishes what an error cut short."""
     disk, paths = store.host.disk, RufloPaths(target.root)
     ledger = store.read(lambda survey: RufloLedger(store, survey.state.length))
-    if _holds_export(disk, paths, ledger):
+    if _holds_export(disk, target, ledger):
         sync_name(disk, paths.folder)
     else:
         taken = [path for path in (paths.folder, target.folder, target.pointer) if disk.info(path)]
@@ -49,9 +49,12 @@ def export_store(store: Store, target: Layout) -> State:
     return state
 
 
-def _holds_export(disk: Disk, paths: RufloPaths, ledger: "RufloLedger") -> bool:
-    """Say whether ruflo's folder is already the one that `write_ruflo_store` would write."""
-    path, expected = paths.state, canonical(ledger.ruflo_state()) + b"\n"
+def _holds_export(disk: Disk, target: Layout, ledger: "RufloLedger") -> bool:
+    """Say whether `target` has this export already, with or without its pointer."""
+    pointer = read_pointer(disk, target.pointer).pointer
+    if pointer and pointer.lineage_id != ledger.history.state.active.lineage_id:
+        return False  # Stores that never promoted differ only in their pointers.
+    path, expected = RufloPaths(target.root).state, canonical(ledger.ruflo_state()) + b"\n"
     return disk.info(path) is not None and disk.read(path, 0, len(expected) + 1) == expected
 
 
