@@ -210,6 +210,23 @@ def test_doctor_finds_what_has_come_undone_and_a_repeat_mends_it(used, cli, name
     assert len(Flywheel.adopt_ruflo(".").changes) == 1 and cli("doctor").code == 0
 
 
+@pytest.mark.parametrize("ours", [0, 1], ids=["ahead of ours", "a rival of ours"])
+def test_a_promotion_in_ruflos_own_store_is_reported(used, cli, tmp_path, monkeypatch, ours):
+    cli("adopt-ruflo", *TRUST)
+    monkeypatch.chdir(shutil.copytree(used, tmp_path / "copy", symlinks=True))
+    promote(BETTER | {"alpha": 0.7})
+    assert cli("export-ruflo", "../theirs").code == 0
+    monkeypatch.chdir(used)
+    if ours:
+        promote(BETTER)
+    shutil.copy(RufloPaths(tmp_path / "theirs").state, RufloPaths(used).state)
+    [failed] = [check for check in Flywheel.open(".").doctor().checks if not check.holds]
+    [note] = Flywheel.adopt_ruflo(".").notes
+    assert "that ours lacks" in note and failed.name == "fence" and failed.remedy in note
+    RufloPaths(used).folder.rename(tmp_path / "away")
+    assert cli("recover").code == 0 and cli("doctor").code == 0
+
+
 def test_a_store_from_a_backup_knows_that_it_is_adopted(used, cli, stack, monkeypatch):
     cli("adopt-ruflo", *TRUST)
     promote(BETTER)

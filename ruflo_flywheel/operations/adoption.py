@@ -35,7 +35,7 @@ from .create import create, require_a_free_pointer
 from .orders import Mandate
 from .project import Project
 from .recover import recover
-from .ruflo_stores import import_ruflo
+from .ruflo_stores import SECOND_HISTORY_REMEDY, import_ruflo, second_history
 
 ORIGINAL_MCP_CONFIG = "mcp.json"
 _SIGNS_OF_RUFLO = ".claude-flow", ".claude", ".mcp.json"
@@ -256,6 +256,8 @@ MEASURES: dict[str, Callable[[Project], Iterator[Change]]] = {
 
 def _notes(project: Project) -> Iterator[str]:
     """Say what adoption cannot do for the project."""
+    if found := second_history(project):
+        yield f"{found} {SECOND_HISTORY_REMEDY}"
     config = McpConfig(project.host.disk, project.layout.root)
     if not (config.routed() or config.unrouted()):
         yield (

@@ -27,6 +27,7 @@ from ..storage.proof import head_for, read_proof
 from ..storage.survey import check_newest_head
 from . import adoption, git
 from .project import Project
+from .ruflo_stores import SECOND_HISTORY_REMEDY, second_history
 
 _ADOPT = "Run `ruflo-flywheel adopt-ruflo`."
 
@@ -175,6 +176,8 @@ def _remote(project: Project) -> str:
 
 
 def _fence(project: Project) -> str:
+    if found := second_history(project):
+        raise Unwell(found, SECOND_HISTORY_REMEDY)
     if not is_fenced(project.host.disk, project.layout.root):
         raise Unwell("A ruflo without the hook could keep a second history.", _recover(project))
     return "ruflo cannot keep a second history."

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator
 import msgspec
 from msgspec import UNSET
 
-from ..common.text import counted
+from ..common.text import counted, short
 from ..common.values import JsonObject
 from ..core.records import Malformed
 from ..core.replay import EMPTY
 from ..core.requests import Genesis, Request
 from ..core.state import Permissions
-from ..errors import BadInput
+from ..core.steps import RecordCommit
+from ..errors import BadInput, StoreDamaged
 from ..inputs.files import FilePath
 from ..inputs.keys import KeySource, read_public_keys
 from ..results import OrderResult
@@ -22,6 +23,11 @@ from ..storage.layout import Layout
 from .create import require_a_free_pointer, start_serving
 from .new_store import create_store, require_elsewhere, require_no_store
 from .project import Project
+
+SECOND_HISTORY_REMEDY = (
+    "To keep that policy, evaluate and promote it here. Then move .claude-flow/flywheel-v1 away, "
+    "and run `ruflo-flywheel recover`."
+)
 
 
 def import_ruflo(
@@ -71,6 +77,24 @@ def _write_store(
         create_store(project.layout, host, requests(), lambda _: key)
     except Malformed as error:
         raise source.damaged(error.problem) from None
+
+
+def second_history(project: Project) -> str | None:
+    """Describe a promotion that ruflo made in its own store while the fence was down, if any."""
+    disk, layout = project.host.disk, project.layout
+    try:
+        theirs = RufloStore(disk, layout.root).last_commit
+    except (BadInput, StoreDamaged):  # ruflo has no store here, or none that it could go on with.
+        return None
+    if theirs is None or disk.info(layout.folder) is None:
+        return None
+    epoch = project.store.read(lambda survey: survey.history.epoch(theirs.serving_epoch))
+    if epoch and epoch.transaction.step(RecordCommit) == RecordCommit(theirs):
+        return None
+    return (
+        f"ruflo's own store has a promotion that ours lacks, of {short(theirs.candidate_id)} as "
+        f"epoch {theirs.serving_epoch}."
+    )
 
 
 def ruflo_state(project: Project) -> JsonObject:

@@ -18,7 +18,7 @@ from ..common.canonical import canonical, content_id, digest_id
 from ..common.values import JsonObject, check_value, decode_text, parse_json
 from ..core import requests as r
 from ..core.history import settings_of, synopsis_of
-from ..core.ledger import FIRST_HEAD, head_after, with_commit_id
+from ..core.ledger import FIRST_HEAD, LedgerCommit, head_after, with_commit_id
 from ..core.records import Malformed
 from ..core.state import EvidencePeriod, ReceiptState, Settings
 from ..errors import BadInput, InvalidReceipt, StoreBusy, StoreDamaged
@@ -73,9 +73,14 @@ class RufloStore:
         return len(self._state.commits)
 
     @property
+    def last_commit(self) -> LedgerCommit | None:
+        """Return the newest commit in ruflo's ledger, if it has any."""
+        return self._state.commits[-1] if self._state.commits else None
+
+    @property
     def epoch(self) -> int:
         """Return the epoch that ruflo's ledger has reached."""
-        return self._state.commits[-1].serving_epoch if self._state.commits else 0
+        return self.last_commit.serving_epoch if self.last_commit else 0
 
     @property
     def settings(self) -> Settings:
