@@ -188,6 +188,22 @@ def test_a_project_that_cannot_be_adopted_is_left_as_it_is(used, tmp_path):
     assert files_in(tmp_path) == before
 
 
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        (".mcp.json", '{"limit": 1e999}'),
+        (".mcp.json", '{"name": "\\ud800"}'),
+        (POINTER, '{"params": {"alpha": ' + "[" * 600 + "]" * 600 + "}}"),
+    ],
+    ids=["no finite number", "half a character", "too deep"],
+)
+def test_json_that_could_not_be_written_again_is_refused_before_any_change(used, path, text):
+    Path(path).write_text(text)
+    before = files_in(used)
+    assert Path(path).name in refused(BadInput, Flywheel.adopt_ruflo, ".").reason
+    assert files_in(used) == before
+
+
 def test_a_loop_of_links_is_an_error_of_ours(used):
     Path(".mcp.json").unlink()
     Path(".mcp.json").symlink_to(".mcp.json")

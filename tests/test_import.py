@@ -227,6 +227,21 @@ def test_a_champion_that_ruflo_adopted_by_a_refusal_is_imported(tmp_path):
     assert (status.params, status.commit_count, status.evidence.tests_spent) == (None, 0, 1)
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"activeGateVersion": "\ud800"},
+        {"activePolicy": {"alpha": "\ud800"}},
+        {"sequentialResets": [{"reason": "\ud800"}]},
+    ],
+    ids=lambda change: next(iter(change)),
+)
+def test_half_a_character_in_ruflos_state_is_damage(tmp_path, change):
+    world, paths = ruflo_project(tmp_path)
+    paths.state.write_text(json.dumps(json.loads(paths.state.read_bytes()) | change))
+    assert refused(StoreDamaged, take_over, world).code == "ruflo_store_damaged"
+
+
 def test_another_stores_export_is_not_taken_for_a_repeat(tmp_path):
     first, second = (Flywheel.create(tmp_path / f"{n}", policy={"k": n}) for n in (1, 2))
     assert first.export_ruflo(tmp_path / "out")

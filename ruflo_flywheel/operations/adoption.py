@@ -14,7 +14,7 @@ import msgspec
 from .. import limits
 from ..common.canonical import content_id
 from ..common.text import counted
-from ..common.values import JsonObject
+from ..common.values import JsonObject, check_value
 from ..core.state import Permissions, Settings, State
 from ..errors import BadInput, StorageFailed
 from ..inputs.keys import KeySource, read_public_keys
@@ -176,9 +176,10 @@ def _served_now(project: Project) -> JsonObject:
     try:
         data = project.host.disk.read(project.layout.pointer, 0, limits.INPUT_BYTES)
         pointer = msgspec.json.decode(data, type=_RufloPointer)
-    except (FileNotFoundError, msgspec.DecodeError):
+    except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return retrieval.DEFAULTS  # As ruflo does with a pointer that it cannot read.
     params = {} if pointer.rolled_back else pointer.params
+    check_value(params, str(project.layout.pointer), exact=True)
     return retrieval.DEFAULTS | restore_numbers(params, retrieval.POLICY_SCHEMA)
 
 

@@ -62,7 +62,10 @@ class RufloStore:
             document = msgspec.convert(parse_json(decode_text(data, "it"), "it"), JsonObject)
             known = {name: document[name] for name in _STATE_FIELDS if name in document}
             self._state = msgspec.convert(known, RufloState)
-            check_value([self._state.active_policy, self._state.sequential_resets], "it")
+            free_form = check_value(
+                [self._state.active_policy, self._state.sequential_resets], "it"
+            )
+            canonical([free_form, self._state.settings])  # Refuses half of a surrogate pair.
             self._check_ledger()
         except (BadInput, msgspec.ValidationError, UnicodeEncodeError) as error:
             raise self.damaged(f"ruflo's state cannot be read ({error})") from None

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .. import limits
-from ..common.values import Json, JsonObject, decode_text, parse_json
+from ..common.values import Json, JsonObject, check_value, decode_text, parse_json
 from ..errors import BadInput
 from ..storage.disk import Disk
 from ..storage.durable import replace_file
@@ -38,6 +38,11 @@ class McpConfig:
         self._info = disk.info(self.path)
         self.data = disk.read(self.path, 0, limits.INPUT_BYTES + 1) if self._info else b"{}"
         self._document = _parse(self.data, self.path)
+        try:
+            self._encode(self._document)
+        except UnicodeEncodeError:
+            reason = f"{self.path} has a \\u escape that is half a character. Correct it."
+            raise BadInput("invalid_text", reason) from None
 
     def unrouted(self) -> list[str]:
         """Name the entries that start ruflo without the hook."""
@@ -81,6 +86,7 @@ class McpConfig:
 def _parse(data: bytes, path: Path) -> JsonObject:
     limits.enforce(len(data), limits.INPUT_BYTES, "bytes", str(path))
     document = parse_json(decode_text(data, str(path)), str(path))
+    check_value(document, str(path), exact=True)  # Or it could not be written back as JSON.
     if not (isinstance(document, dict) and isinstance(document.get("mcpServers", {}), dict)):
         reason = f"{path} must be an object whose mcpServers is an object. Correct it."
         raise BadInput("invalid_json", reason)
