@@ -171,7 +171,14 @@ def test_each_way_of_starting_ruflo_is_routed(used, words):
 
 
 @pytest.mark.parametrize(
-    "words", [["git-server", "--repository", "/src/ruflo"], ["npx", "ruflo", "status"], ["npx"]]
+    "words",
+    [
+        ["git-server", "--repository", "/src/ruflo"],
+        ["git-server", "--repository=/src/ruflo"],
+        ["npx", "server-filesystem", "--root=/src/ruflo"],
+        ["npx", "ruflo", "status"],
+        ["npx"],
+    ],
 )
 def test_other_commands_are_not_routed(used, words):
     config = json.dumps({"mcpServers": {"mine": {"command": words[0], "args": words[1:]}}})

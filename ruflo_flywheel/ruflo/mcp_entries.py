@@ -105,7 +105,7 @@ def _starts_ruflo(words: list[str]) -> bool:
         return any(map(_RUFLO.fullmatch, words))
     # With no arguments, ruflo is an MCP server too.
     rest = [word for word in words if not _LAUNCHER.fullmatch(word)]
-    return len(rest) == 1 and _RUFLO.fullmatch(words[-1]) is not None
+    return rest == words[-1:] and any(map(_RUFLO.fullmatch, rest))
 
 
 def _command_line(entry: Json) -> list[str]:
