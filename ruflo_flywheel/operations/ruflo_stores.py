@@ -82,11 +82,13 @@ def _write_store(
 def second_history(project: Project) -> str | None:
     """Describe a promotion that ruflo made in its own store while the fence was down, if any."""
     disk, layout = project.host.disk, project.layout
+    if disk.info(layout.folder) is None:
+        return None
     try:
         theirs = RufloStore(disk, layout.root).last_commit
     except (BadInput, StoreDamaged):  # ruflo has no store here, or none that it could go on with.
         return None
-    if theirs is None or disk.info(layout.folder) is None:
+    if theirs is None:
         return None
     epoch = project.store.read(lambda survey: survey.history.epoch(theirs.serving_epoch))
     if epoch and epoch.transaction.step(RecordCommit) == RecordCommit(theirs):
