@@ -17,6 +17,8 @@ _LOWER_BOUNDS = {"minimum", "exclusiveMinimum", "minLength", "minItems", "minPro
 # Each of these only ever refuses more. Another keyword may change what the old ones mean.
 _ONLY_REFUSING = _NOTES | _UPPER_BOUNDS | _LOWER_BOUNDS | {"type", "enum", "const", "pattern"}
 _ONLY_REFUSING |= {"required", "multipleOf", "uniqueItems", "additionalProperties", "items"}
+# Each of these evaluates every member, which leaves none for the other to refuse.
+_DISARMS = {"additionalProperties": "unevaluatedProperties", "items": "unevaluatedItems"}
 
 
 def looser_members(old: Criteria, new: Criteria) -> set[str]:
@@ -85,13 +87,13 @@ def _slack(old: dict[str, Json], new: dict[str, Json]) -> Iterator[bool]:
             yield is_closed and not now.keys() <= was.keys()
             yield from (name not in now or envelope_is_looser(was[name], now[name]) for name in was)
         elif keyword not in old:
-            yield keyword not in _ONLY_REFUSING
+            yield keyword not in _ONLY_REFUSING or _DISARMS.get(keyword) in old
+        elif keyword in ("items", "additionalProperties"):
+            yield envelope_is_looser(was, now)
         elif isinstance(was, int | float) and isinstance(now, int | float) and was != now:
             yield keyword not in (_UPPER_BOUNDS if now < was else _LOWER_BOUNDS)
         elif keyword in ("enum", "required") and isinstance(was, list) and isinstance(now, list):
             fewer, more = (now, was) if keyword == "enum" else (was, now)
             yield any(value not in more for value in fewer)
-        elif keyword in ("items", "additionalProperties"):
-            yield envelope_is_looser(was, now)
         else:
             yield was != now
