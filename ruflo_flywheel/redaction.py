@@ -2,9 +2,8 @@
 
 import re
 
-_BEGINNINGS = (
-    r"-----BEGIN[ A-Z]* PRIVATE KEY-----(?=(?:\s|\\[nr])*[\w+/=]{16})",
-    # The bodies of such blocks, which also travel alone: Ed25519 in PKCS #8, then OpenSSH's.
+_BODIES = (
+    # The bodies of PEM blocks, which also travel alone: Ed25519 in PKCS #8, then OpenSSH's.
     "MC4CAQAwBQYDK2Vw",
     "MFECAQEwBQYDK2Vw",
     "b3BlbnNzaC1rZXktdjE",
@@ -13,9 +12,14 @@ _BEGINNINGS = (
     "LS0tLS1CRUdJTiBPUEVOU1NI",
     "LS0tLS1CRUdJTiBSU0EgUFJJ",
     "LS0tLS1CRUdJTiBFQyBQUklW",
-    # Ed25519 in PKCS #8, in hexadecimal.
-    "(?i:302e020100300506032b6570)",
 )
+_BEGINNINGS = (
+    r"-----BEGIN[ A-Z]* PRIVATE KEY-----(?=(?:\s|\\[nr])*[\w+/=]{16})",
+    "(?i:302e020100300506032b6570)",  # Ed25519 in PKCS #8, in hexadecimal.
+    *_BODIES,
+)
+# Each beginning holds one of these. Plain text is far quicker to search for than a pattern.
+_MARKS = ("-----BEGIN", "020100300506032", *_BODIES)
 # The end is optional, since a message may hold only the start of what it quotes.
 _PRIVATE_KEY = (
     f"(?:{'|'.join(_BEGINNINGS)})"
@@ -25,7 +29,7 @@ _PRIVATE_KEY = (
 
 def holds_private_key(text: str) -> bool:
     """Say whether a private key, in any spelling that can be recognised, is in the text."""
-    return len(text) > 16 and re.search("|".join(_BEGINNINGS), text) is not None
+    return bool(private_keys_in(text))
 
 
 def begins_with_private_key(data: bytes) -> bool:
@@ -36,7 +40,7 @@ def begins_with_private_key(data: bytes) -> bool:
 
 def private_keys_in(text: str) -> list[str]:
     """List the private keys in a text."""
-    return re.findall(_PRIVATE_KEY, text)
+    return re.findall(_PRIVATE_KEY, text) if any(mark in text for mark in _MARKS) else []
 
 
 def without_private_keys(text: str) -> str:

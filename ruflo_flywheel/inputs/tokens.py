@@ -46,7 +46,7 @@ class Token(NamedTuple):
 
 def tokens_in(text: str) -> Iterator[Token]:
     """Yield each secret in a text, which may be JSON. A plain placeholder is left out."""
-    text = re.sub(r"\\{1,4}[nrt]", "\n", text)
+    text = re.sub(r"\\\\{0,3}[nrt]", "\n", text)  # A plain first character is quick to find.
     for kind, start, rest in _SHAPES:
         if start in text:
             beginning = re.escape(start)
