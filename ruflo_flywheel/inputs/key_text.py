@@ -1,4 +1,4 @@
-"""Bringing the spellings in which keys travel to the one that `common.keys` reads.
+"""Bringing the spellings in which keys travel to the one that `common.ed25519` reads.
 
 A key that went through a CI secret, an `.env` file or YAML may have lost its line ends, gained
 quotes or a literal `\\n`, or been put in base64. `ssh-keygen` has a format of its own.
@@ -6,6 +6,7 @@ quotes or a literal `\\n`, or been put in base64. `ssh-keygen` has a format of i
 
 import base64
 import re
+from functools import lru_cache
 
 from ..common.ed25519 import KEY_PREFIX, SigningKey, key_id_from_pem
 from ..errors import BadInput
@@ -26,6 +27,7 @@ def is_key_text(text: str) -> bool:
     return "-----BEGIN" in tidy or re.match(_SSH_PUBLIC, tidy) is not None
 
 
+@lru_cache(maxsize=2)  # A program gives its signer's key and the ledger's again and again.
 def parse_signing_key(text: str, source: str) -> SigningKey:
     """Read a private key. `source` names it in an error, which never quotes the text."""
     tidy = _tidy(text)

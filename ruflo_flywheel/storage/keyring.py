@@ -48,7 +48,6 @@ class KeyFile:
 
     def __init__(self, disk: Disk, path: Path) -> None:
         self._disk, self.path = disk, path
-        self._parse = lru_cache(maxsize=1)(parse_signing_key)
 
     def __str__(self) -> str:
         return str(self.path)
@@ -60,7 +59,7 @@ class KeyFile:
     def read(self) -> SigningKey:
         """Read the key, or raise BadInput or OSError."""
         text = decode_text(self._disk.read(self.path, 0, MAX_KEY_BYTES), str(self.path))
-        return self._parse(text, str(self.path))
+        return parse_signing_key(text, str(self.path))
 
     def keep(self, key: SigningKey) -> None:
         """Make sure that the key is here for good, so that a record may name it."""
