@@ -132,7 +132,8 @@ def _convert(value: Any, choice: Any, kind: Any, name: str) -> Any:
         items = [admitted(item, parts[1], f"Each value of {name}") for item in value.values()]
         return dict(zip(keys, items, strict=True))
     if isinstance(value, Struct) and not isinstance(value, Strict):  # Such as EvaluationInput.
-        members = {f.name: admitted(getattr(value, f.name), f.type, f.name) for f in _fields(kind)}
+        given = [f for f in _fields(kind) if getattr(value, f.name) is not f.default]
+        members = {f.name: admitted(getattr(value, f.name), f.type, f.name) for f in given}
         return replace(value, **members)
     return value
 
