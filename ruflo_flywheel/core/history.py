@@ -1,7 +1,8 @@
 """Finding earlier transactions through the state's indexes."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeVar
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -125,7 +126,8 @@ class JournalHistory(NamedTuple):
 
 def payload_of(copy: Copy) -> Payload:
     """Read a stored receipt's payload, or raise UnreadableReceipt."""
-    return read_stored(copy, Receipt).payload
+    receipt: Receipt = _read_for_rules(*_stored(copy), Receipt)
+    return receipt.payload
 
 
 def synopsis_of(copy: Copy) -> Synopsis:
@@ -137,7 +139,8 @@ def criteria_payload_of(copy: Copy) -> CriteriaPayload | None:
     """Read a receipt under criteria. Returns None for one in ruflo's format."""
     if not is_under_criteria(bytes(copy.receipt)):
         return None
-    return read_stored(copy, CriteriaReceipt).payload
+    receipt: CriteriaReceipt = _read_for_rules(*_stored(copy), CriteriaReceipt)
+    return receipt.payload
 
 
 def settings_of(receipt: Payload | Synopsis | CriteriaPayload) -> Settings:
@@ -149,15 +152,28 @@ def settings_of(receipt: Payload | Synopsis | CriteriaPayload) -> Settings:
 
 def read_stored(copy: Copy, kind: type[T]) -> T:
     """Read a stored receipt, or raise UnreadableReceipt."""
+    return _read(*_stored(copy), kind)
+
+
+def _stored(copy: Copy) -> tuple[str, bytes, bool]:
+    historic = isinstance(copy, ImportedReceipt) and copy.historic
+    return copy.receipt_id, bytes(copy.receipt), historic
+
+
+def _read(receipt_id: str, data: bytes, historic: bool, kind: type[T]) -> T:
     try:
-        receipt = msgspec.json.decode(copy.receipt, type=kind)
-        if not (isinstance(copy, ImportedReceipt) and copy.historic):  # No rule judges its times.
+        receipt = msgspec.json.decode(data, type=kind)
+        if not historic:  # No rule judges its times.
             read_time(receipt.payload.issued_at)
             read_time(receipt.payload.expires_at)
         if isinstance(receipt, CriteriaReceipt):
             _ = receipt.payload.params
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
-        raise UnreadableReceipt(
-            f"the stored receipt {copy.receipt_id} is unreadable ({error})"
-        ) from None
+        reason = f"the stored receipt {receipt_id} is unreadable ({error})"
+        raise UnreadableReceipt(reason) from None
     return receipt
+
+
+# Rules read a receipt to register it, and again to promote it. They share what they read, so it
+# must never reach a caller, who might change it.
+_read_for_rules: Callable[..., Any] = lru_cache(maxsize=1)(_read)
