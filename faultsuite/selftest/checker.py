@@ -8,8 +8,7 @@
 6. The store can still sign, and passes its audit.
 """
 
-import hashlib
-import marshal
+from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
 
@@ -69,9 +68,9 @@ def observe(world: World, subject: str) -> Seen:
     )
 
 
-def digest(image: Image) -> bytes:
-    """Return a short hash of all the files on a disk."""
-    return hashlib.blake2b(marshal.dumps(sorted(image.items()), 2), digest_size=12).digest()
+def digest(files: Mapping[str, object]) -> int:
+    """Return a hash of some files, which is the same in this process and in its forks."""
+    return hash(frozenset(files.items()))  # Bytes keep their hash, and most files do not change.
 
 
 def served_as_promised(result: object) -> bool:
@@ -97,7 +96,7 @@ class Scenario:
         assert isinstance(after, Facts)
         self._after = after
         self._pointer_moves = world.get(self._pointer) != self._old_pointer
-        self._settled: set[bytes] = set()
+        self._settled: set[int] = set()
 
     def start(self) -> World:
         """Return a new world in which the operation is about to run."""

@@ -161,7 +161,7 @@ def _report(tallies: dict[str, Tally], replay: list[str]) -> dict[str, Any]:
         for name, tally in tallies.items()
         for problem in tally.violations
     ]
-    states = len(set[bytes]().union(*(tally.crash_states for tally in tallies.values())))
+    states = len(set[int]().union(*(tally.crash_states for tally in tallies.values())))
     largest = max(tallies, key=lambda name: len(tallies[name].crash_states))
     share = len(tallies[largest].crash_states) / states if states else None
     return {

@@ -40,7 +40,8 @@ FAMILIES = {
     "terms": terms.JOBS,
     "soak": soak.JOBS,
     "criteria": criteria_terms.JOBS | criteria_runs.JOBS | approvals.JOBS,
-    "remote": remote_faults.JOBS | remote_followers.JOBS | remote_operators.JOBS,
+    # The longest job comes first, or one core would wait for it at the end.
+    "remote": remote_operators.JOBS | remote_faults.JOBS | remote_followers.JOBS,
 }
 
 

@@ -45,7 +45,7 @@ class Tally:
 
     cases: int = 0
     kills: int = 0
-    crash_states: set[bytes] = field(default_factory=set)
+    crash_states: set[int] = field(default_factory=set)
     violations: list[str] = field(default_factory=list)
     crashed: bool = False  # The violation was an exception that nothing raises on purpose.
     skipped: str | None = None

@@ -1,1 +1,1 @@
-"""The kinds of fault. Each module is one family of jobs."""
+"""The kinds of fault. `runner` gathers their jobs into families."""

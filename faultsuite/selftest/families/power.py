@@ -11,7 +11,7 @@ from ruflo_flywheel import BadInput, StoreDamaged
 from ...disk.simulated import Image, SimDisk
 from ..checker import Scenario, digest, scenario
 from ..stage.watched import Call, at_boundaries
-from ..stage.world import World
+from ..stage.world import World, simulated
 from ..tally import Job, Settings, Tally, require
 from ..workloads.local import WORKLOADS, Operation
 
@@ -56,10 +56,10 @@ class Cutter:
     """Cuts the power on one workload, and checks each distinct outcome once."""
 
     def __init__(self, subject: Scenario, tally: Tally) -> None:
-        self._subject, self._tally, self._seen = subject, tally, set[tuple[bytes, bool]]()
+        self._subject, self._tally, self._seen = subject, tally, set[tuple[int, bool]]()
 
-    def cut(self, moment: Moment, rng: Random, tries: int, story: str) -> Iterator[SimDisk]:
-        """Check up to `tries` new outcomes of a cut at this moment, and yield each untouched."""
+    def cut(self, moment: Moment, rng: Random, tries: int, story: str) -> Iterator[Image]:
+        """Check up to `tries` new outcomes of a cut at this moment, and yield the files of each."""
         for number in range(tries):
             disk = moment.disk.power_cut(rng if number else None)
             image = disk.image()
@@ -69,7 +69,7 @@ class Cutter:
                 self._tally.crash_states.add(state)
                 with self._tally.case(f"{story}power cut {number} after {moment.label}", image):
                     self._subject.check(World(disk, stream=3), told=moment.told)
-                yield SimDisk.holding(image)
+                yield image
 
     def cut_all(self, found: list[Moment], rng: Random, tries: int, story: str) -> None:
         """Check up to `tries` new outcomes of a cut at each of these moments."""
@@ -84,10 +84,10 @@ class Cutter:
         recovery = subject.operation if subject.workload.pure else self._recover
         for moment in first:
             # The first cut loses everything, which leaves recovery nothing to do.
-            for number, disk in enumerate(self.cut(moment, rng, effort.tries, "")):
+            for number, image in enumerate(self.cut(moment, rng, effort.tries, "")):
                 if 1 <= number <= effort.recoveries:
                     story = f"power cut after {moment.label}, then in recovery a "
-                    during = moments(World(disk, stream=2), recovery, tells=moment.told)
+                    during = moments(simulated(image, stream=2), recovery, tells=moment.told)
                     self.cut_all(during, rng, effort.again, story)
             killed = f"killed after {moment.label}"
             with self._tally.case(killed):

@@ -22,6 +22,7 @@ from typing import NamedTuple
 from ruflo_flywheel import AuditOptions, BadInput, StoreDamaged
 from ruflo_flywheel.core.requests import Loss
 
+from ..checker import digest
 from ..stage.fixtures import key
 from ..stage.fleet import CONFIG, PIN, Fleet, Machine
 from ..stage.simbucket import URL
@@ -56,6 +57,7 @@ class Run:
         self._acknowledged: list[Acknowledged] = []  # And listed by no repair so far.
         self._distrusted: set[str] = set()
         self._count = 0
+        self._tried: dict[object, bytes | None] = {}
 
     def step(self, move: Callable[["Run", Machine], None], machine: Machine) -> None:
         """Make a move, which may be refused as damage, and check the promises."""
@@ -68,7 +70,8 @@ class Run:
         for done in self._acknowledged:
             is_kept = done.transaction_id.encode() in _journal(done.machine)
             require(is_kept, f"transaction {done.number} was lost, and no repair lists it")
-        require(len(self._live_histories()) <= 1, "two copies can commit, with two histories")
+        histories = set(map(self._live_history, self.copies)) - {None}
+        require(len(histories) <= 1, "two copies can commit, with two histories")
 
     # What the team does.
 
@@ -189,16 +192,17 @@ class Run:
             require(mark in journal or mark not in in_sight, problem)
         self._acknowledged.append(Acknowledged(machine, last["number"], last["transactionId"]))
 
-    def _live_histories(self) -> set[bytes]:
-        """Try a twin of each copy, with the newest file, and gather the journals that go on."""
-        histories = set()
-        for machine in self.copies:
+    def _live_history(self, machine: Machine) -> bytes | None:
+        """Try a twin of a copy, with the newest file, and return its journal if that goes on."""
+        situation = digest(machine.image()), digest(self.fleet.objects), self.fleet.config
+        if situation not in self._tried:
+            self._tried[situation] = None
             twin = Fleet(self.fleet.objects).machine(machine.simulated.fork())
             self.pull(twin)
             with suppress(StoreDamaged):
                 twin.flywheel.materialize_serving_epoch()
-                histories.add(_journal(twin))
-        return histories
+                self._tried[situation] = _journal(twin)
+        return self._tried[situation]
 
     def _some_url(self) -> str:
         return self.rng.choice([*self._urls[-2:], self._urls[-1]])

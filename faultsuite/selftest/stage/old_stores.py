@@ -4,7 +4,7 @@ format-1             By 1.0, under ruflo's rule, at epoch 1 with one test spent.
                      pending: the first fails only the next test, and the second passes it.
 format-2             The same, by 1.1.
 format-2-approvals   By 1.1, under criteria. One receipt lacks only the approval of `first`.
-    format-2-remote      As format-2, but the objects of its remote, and its `flywheel.toml`.
+format-2-remote      As format-2, but the objects of its remote, and its `flywheel.toml`.
 """
 
 import json

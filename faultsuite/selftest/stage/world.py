@@ -116,9 +116,7 @@ class World:
         """Return every file, link and folder."""
         if isinstance(self.disk.inner, SimDisk):
             return self.disk.inner.image()
-        return {
-            f"/{p.relative_to(self.base).as_posix()}": _content(p) for p in self.base.rglob("*")
-        }
+        return dict(_real_files(str(self.base)))
 
 
 def simulated(image: Image | None = None, stream: int = 0) -> World:
@@ -147,7 +145,14 @@ def write_image(image: Image, base: Path) -> None:
             path.write_bytes(content)
 
 
-def _content(path: Path) -> bytes | str | None:
-    if path.is_symlink():
-        return os.readlink(path)
-    return None if path.is_dir() else path.read_bytes()
+def _real_files(folder: str, prefix: str = "") -> Iterator[tuple[str, bytes | str | None]]:
+    for entry in list(os.scandir(folder)):
+        name = f"{prefix}/{entry.name}"
+        if entry.is_symlink():
+            yield name, os.readlink(entry)
+        elif entry.is_dir():
+            yield name, None
+            yield from _real_files(entry.path, name)
+        else:
+            with open(entry, "rb", buffering=0) as file:
+                yield name, file.read()
