@@ -8,29 +8,24 @@ A reader (readers/) turns a file into a stream of rows. Each row is dealt (deali
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
-import msgspec
-
-from .. import limits
 from ..common.task_ids import hashed_task_id
 from ..common.text import counted, visible
 from ..common.values import Json
 from ..errors import BadInput
 from ..inputs.arguments import require
-from ..receipts.measurements import Needs, TaskScores
-from ..receipts.ruflo.decimals import DECIMAL_CEILING
-from .cells import DecimalMark, to_task_id
+from ..receipts.measurements import SCORE, Needs, TaskScores
+from .cells import DecimalMark
 from .comparable import check_same_measure, check_same_runs, check_same_tasks, check_whose
 from .dealing import Scored, deal_table, scores_in
 from .labels import require_one_spelling
 from .naming import to_sign
 from .prompts import Policies
 from .score_table import ScoreSource, ScoreTable
-from .summaries import is_named_like_summary, refuse_unnamed_summaries
+from .summaries import refuse_unnamed_summaries
 from .tables import Arm, OnMerge
-
-_Score = Annotated[float, msgspec.Meta(gt=-DECIMAL_CEILING, lt=DECIMAL_CEILING)]
+from .triples import plain_triples
 
 
 class PairedScore(NamedTuple):
@@ -58,9 +53,8 @@ def gather_scores(
     its prompts is checked against them. `on_merge` is told of rows that became one task, which
     are otherwise logged.
     """
-    if len(needs.metrics) == 1 and not needs.slice_columns and (pairs := _plain_triples(given)):
-        [metric] = needs.metrics
-        return [TaskScores(task_id, {metric: old}, {metric: new}) for task_id, old, new in pairs]
+    if not needs.slice_columns and (rows := plain_triples(given, needs.metrics)):
+        return rows
     if isinstance(given, ScoreTable) or needs == Needs():
         return _by_task(_as_table(given), needs, policies, on_merge)
     with _pointing_to_score_table():
@@ -103,28 +97,8 @@ def check_scores(
         "Only a store with criteria can count groups. Leave out --group-column, or make a store "
         "with --criteria.",
     )
-    if pairs := _plain_triples(given):
-        return pairs
-    before, after = _gather(_as_table(given), Needs(), policies, on_merge)
-    return [
-        PairedScore(signed, before.means[task_id][before.start], after.means[task_id][after.start])
-        for task_id, signed in _ids_to_sign(before, after)
-    ]
-
-
-def _plain_triples(given: object) -> list[PairedScore] | None:
-    """Convert a list of triples directly. None leaves the readers to interpret it, or refuse it."""
-    if not isinstance(given, list | tuple) or len(given) > limits.PAIRED_TASKS:
-        return None
-    try:
-        rows = msgspec.convert(given, list[tuple[str | int, _Score, _Score]])
-        pairs = [PairedScore(to_task_id(label, "scores"), old, new) for label, old, new in rows]
-    except (msgspec.ValidationError, UnicodeError, BadInput):
-        return None
-    task_ids = {pair.task_id for pair in pairs}
-    if len(task_ids) < len(pairs) or any(map(is_named_like_summary, task_ids)):
-        return None
-    return pairs if all(isinstance(row, list | tuple) for row in given) else None  # Not sets.
+    rows = gather_scores(given, Needs(), policies, on_merge)
+    return [PairedScore(row.task_id, row.baseline[SCORE], row.candidate[SCORE]) for row in rows]
 
 
 def _as_table(given: ScoreTable | Iterable[Json]) -> ScoreTable:

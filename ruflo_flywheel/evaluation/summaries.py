@@ -61,7 +61,18 @@ def refuse_notes(blank: Collection[str], tasks: Mapping[str, Task], *, is_sheet:
 def refuse_unnamed_summaries(
     scores: Mapping[str, Sequence[float]], tasks: Mapping[str, Task]
 ) -> None:
-    """Refuse a row that is the others' mean or sum in every column, whatever it is called.
+    """Refuse a row that is the others' mean or sum in every column, whatever it is called."""
+    if task := unnamed_summary_in(scores):
+        raise BadInput(
+            "invalid_row",
+            f"{tasks[task].place}: {task!r:.80} is the mean or the sum of the other rows, "
+            "and would count as a task. Remove it. If it is a task, move it up, and give "
+            "it an ID like the others'.",
+        )
+
+
+def unnamed_summary_in(scores: Mapping[str, Sequence[float]]) -> str | None:
+    """Find a task whose scores are the others' mean or sum in every column.
 
     The suspects are the last row, and those whose IDs are unlike all others, if they are few. If
     many are, the suspects are the last few rows, since a mean may have a spread below it.
@@ -83,12 +94,8 @@ def refuse_unnamed_summaries(
             is_odd = counts[shapes[task]] == 1 and left_out not in ends
             sums_up = all(_sums_up(score, column, is_odd=is_odd) for score, column in cells)
             if sums_up and (task in few or any(score not in column for score, column in cells)):
-                raise BadInput(
-                    "invalid_row",
-                    f"{tasks[task].place}: {task!r:.80} is the mean or the sum of the other rows, "
-                    "and would count as a task. Remove it. If it is a task, move it up, and give "
-                    "it an ID like the others'.",
-                )
+                return task
+    return None
 
 
 def _sums_up(score: float, column: Sequence[float], *, is_odd: bool) -> bool:

@@ -40,6 +40,35 @@ def test_triples_are_converted_as_the_readers_would(row):
     assert outcome(gather_scores, rows, needs) == outcome(gather_scores, ScoreTable(rows), needs)
 
 
+@pytest.mark.parametrize("metrics", [("quality",), ("quality", "cost"), ("cost", "quality")])
+@pytest.mark.parametrize(
+    "scores",
+    [
+        {"quality": 0.5, "cost": 9},
+        {"cost": 9, "tokens": 70, "quality": 1},
+        {"quality": True, "cost": "9"},
+        {"Quality": 0.5, "cost": 9},
+        {"quality": 0.5},
+        {"quality": float("nan"), "cost": 9},
+        {"quality": 0.5, "cost": None},
+        {"quality": 0.4, "cost": 6.2},  # The others' mean.
+        {},
+        0.4,
+        0.5,
+    ],
+)
+def test_triples_of_metrics_are_converted_as_the_readers_would(metrics, scores):
+    others = [{"quality": n % 2, "cost": 2**n} for n in range(5)]
+    rows = [(f"q{n}", each, each) for n, each in enumerate([*others, scores])]
+    needs = Needs(metrics)
+    assert outcome(gather_scores, rows, needs) == outcome(gather_scores, ScoreTable(rows), needs)
+
+
+def test_a_triple_that_is_the_mean_of_the_others_is_refused():
+    rows = [*((f"q{n}", n % 2, 1) for n in range(5)), ("Mean judge score", 0.4, 1)]
+    assert "item 6" in refused(BadInput, check_scores, rows).reason
+
+
 def test_a_mapping_of_columns_is_evaluated_and_its_rows_are_numbered(world):
     columns = {"baseline": numpy.zeros(3), "candidate": numpy.array([True, False, True])}
     given = EvaluationInput(candidate={"k": 1}, scores=columns, iterations=100)
