@@ -1,8 +1,9 @@
 """The entry point, and the one place where errors become messages and exit codes."""
 
 import atexit
-import gc
+import os
 import sys
+import threading
 from importlib import import_module
 from itertools import pairwise
 from typing import NoReturn
@@ -124,12 +125,9 @@ def run(arguments: list[str]) -> int:
 
 def main() -> NoReturn:
     """Run the process's command, and exit."""
-    # Most of a command's time is imports. Collecting garbage during them, and at exit, frees none.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
     replace_closed_streams()
     try:
-        sys.exit(run(sys.argv[1:]))
+        _exit(run(sys.argv[1:]))
     except click.Abort:
         sys.exit(_INTERRUPTED)
     except ClosedPipe as closed:
@@ -137,3 +135,14 @@ def main() -> NoReturn:
             sys.exit(_CLOSED_PIPE)
         say(f"Error (io_failed): the answer could not be printed: {closed}", file=sys.stderr)
         sys.exit(4)
+
+
+def _exit(code: int) -> NoReturn:
+    """Exit without taking the interpreter apart, which takes longer than `status` itself.
+
+    Nothing waits in a buffer: files go through `Disk`, and each line is flushed as it is printed.
+    """
+    if threading.active_count() > 1:
+        sys.exit(code)  # Python waits for them.
+    atexit._run_exitfuncs()
+    os._exit(code)

@@ -1,5 +1,6 @@
 """The program's entry point, which starts a plain `exec -- COMMAND` before anything is imported."""
 
+import gc
 import os
 import sys
 
@@ -9,6 +10,7 @@ _INTERRUPTED = 130
 def main() -> None:
     """Run the command line. Ctrl-C ends it in silence, whatever it interrupts."""
     sys.unraisablehook = _unraisable
+    gc.set_threshold(200_000)  # Most of a command's time is imports, which leave no garbage.
     try:
         _start()
     except (KeyboardInterrupt, Exception) as error:
