@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
-_UNSAFE = re.compile(
+_UNSAFE = (
     "[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff"  # Controls, line separators, lone surrogates.
     # Unicode's default-ignorable code points, which include the direction overrides.
     "\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f"
@@ -16,7 +16,9 @@ _UNSAFE = re.compile(
 
 def visible(text: str) -> str:
     """Escape text into one line, in which nothing hides, moves a cursor or reorders the rest."""
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+    if text.isascii() and text.isprintable():
+        return text
+    return re.sub(_UNSAFE, lambda match: ascii(match[0])[1:-1], text)
 
 
 def spelled_out(text: str) -> str:
