@@ -186,7 +186,7 @@ class CriteriaEvidence(Evidence):
         from ..core.maintenance import changes_before
         from ..core.rules.v3.criteria_terms import report_for
 
-        earlier = changes_before(history, self.payload) if self.payload.maintenance else []
+        earlier = changes_before(history, self.payload) if self.payload.maintenance else ()
         return report_for(history.state, self.payload, earlier)
 
     def rule(self, report: CriteriaReport | None) -> str:

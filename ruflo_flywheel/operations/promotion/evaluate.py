@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from ...common.ed25519 import SigningKey
+from ...common.once import one_job
 from ...core.requests import Allowances
 from ...core.rules.v3.criteria_terms import unstated_direction
 from ...errors import BadInput, FlywheelError, StorageFailed
@@ -31,6 +32,7 @@ from .register import register_verified
 from .vetting import Vetting, require_own_policy
 
 
+@one_job()
 def evaluate_candidate(project: Project, given: EvaluationInput) -> EvaluationReceipt:
     """Make a receipt, register it, and say whether it could be promoted now."""
     kept = None if given.scorer is None else prepare_for_a_scorer(project, given)()

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from ...common.once import once_per_job
 from . import verdict, verdict_v2
 from .comparison import Comparison
 from .intervals import gain_interval, tasks_needed
@@ -32,6 +33,7 @@ class _Levels(NamedTuple):
     next: float
 
 
+@once_per_job
 def report_on(
     payload: CriteriaPayload, turn: Turn, next_turn: Turn, earlier: Sequence[CriteriaPayload] = ()
 ) -> CriteriaReport:
@@ -135,8 +137,8 @@ def _row(
         difference=math.fsum([sign * gain for gain in comparison.gains]) / tasks + 0.0,
         interval=interval,
         confidence=1 - 2 * levels.interval,
-        wins=sum(gain > 0 for gain in comparison.gains),
-        losses=sum(gain < 0 for gain in comparison.gains),
+        wins=len([gain for gain in comparison.gains if gain > 0]),
+        losses=len([gain for gain in comparison.gains if gain < 0]),
         p_value=None if p_value is None else float(p_value),
         level=levels.test,
         verdict=found,

@@ -11,6 +11,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from ...common.once import once_per_job
 from . import verdict
 from .comparison import Comparison
 from .model import Criteria, Goal, Guardrail, goal_level, guardrail_level
@@ -19,6 +20,7 @@ from .receipt import FIRST_SCHEMA, CriteriaPayload, PValues, Scores
 from .verdict import Comparisons, Slice, reaches
 
 
+@once_per_job
 def compare(criteria: Criteria, scores: Scores) -> Comparisons:
     """Pair the scores up for each goal, guardrail and slice."""
 
@@ -75,6 +77,7 @@ def _slices(whole: RangedComparison, scores: Scores, min_tasks: int) -> Iterator
         yield Slice(tuple(small), pooled=True, judged=len(pool) >= least, comparison=within(pool))
 
 
+@once_per_job
 def compute_p_values(comparisons: Comparisons) -> PValues:
     """Run every test, and write the results as a receipt records them."""
     worse_slices = [

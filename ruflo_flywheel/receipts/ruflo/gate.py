@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
+from ...common.once import once_per_job
 from ...errors import BadInput
 from .decimals import write_decimal
 from .model import Statistics
@@ -23,6 +24,7 @@ def bootstrap_seed(corpus_hash: str, candidate_id: str, baseline_ref: str, run_i
     return hashlib.sha256("".join(parts).encode()).digest()
 
 
+@once_per_job
 def compute_statistics(
     baseline_score: str,
     candidate_score: str,
