@@ -10,7 +10,7 @@ plus what the criterion allows to be lost, so every test asks whether the mean s
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import pairwise
 
@@ -71,7 +71,7 @@ class Comparison:
             return None
         if self.exact and any(self.criterion.allowance):
             return pass_fail_p(self.sample, self.worst_surplus)
-        return self.projected_p_value(1)
+        return self.projected_p_value(1.0)  # A float, since mixed arithmetic is slower.
 
     def projected_p_value(self, factor: float) -> float:
         """Return the p-value that `factor` times as many tasks would give, with like results."""
@@ -96,9 +96,9 @@ class Comparison:
         """Each surplus that a unit has, in rising order, with how many units have it."""
         surpluses = self.gains
         if any(self.criterion.allowance):
-            pairs = zip(self.gains, self.baseline, strict=True)
-            surpluses = [self._surplus(gain, old) for gain, old in pairs]
-        return sorted(Counter(self.by_unit(surpluses)).items())
+            surpluses = self._surpluses(zip(self.gains, self.baseline, strict=True))
+        counts = Counter(self.by_unit(surpluses))
+        return [(surplus, counts[surplus]) for surplus in sorted(counts)]
 
     @cached_property
     def moments(self) -> Moments:
@@ -114,7 +114,7 @@ class Comparison:
     def worst_surplus(self) -> float:
         """The surplus of a unit with the worst loss."""
         if self.exact:
-            return self._surplus(-1, 1 if self.sign > 0 else 0)
+            return self._surpluses([(-1, 1 if self.sign > 0 else 0)])[0]
         return self.mean_allowance - self.worst_loss
 
     def by_unit(self, values: list[float]) -> list[float]:
@@ -128,13 +128,18 @@ class Comparison:
         share = self.unit_count / self.task_count
         return [_total([values[task] for task in tasks]) * share for tasks in self._members]
 
-    def _surplus(self, gain: float, baseline: float) -> float:
-        surplus = gain + self._absolute + self._relative * baseline
-        return surplus if abs(surplus) > _ROUNDING * abs(gain) else 0
+    def _surpluses(self, tasks: Iterable[tuple[float, float]]) -> list[float]:
+        """Return the surplus of each task, given as its gain and its baseline's score."""
+        absolute, relative = self._absolute, self._relative
+        return [
+            surplus
+            if abs(surplus := gain + absolute + relative * old) > _ROUNDING * abs(gain)
+            else 0
+            for gain, old in tasks
+        ]
 
     def _unseen_loss_p(self, factor: float) -> float:
-        sample = [(value, count * factor) for value, count in self.sample]
-        return unseen_loss_p(sample, self.worst_surplus)
+        return unseen_loss_p(self.sample, self.worst_surplus, factor)
 
 
 def _members_of(groups: Sequence[str]) -> list[list[int]]:

@@ -24,7 +24,7 @@ def gain_interval(comparison: Comparison, level: float) -> tuple[float, float] |
         )
     mean = math.fsum(gains) / len(gains)
     residuals = comparison.by_unit([gain - mean for gain in gains])
-    sample = [(residual, 1) for residual in residuals]
+    sample = [(residual, 1.0) for residual in residuals]
     moments = moments_of(sample)
     low, high = _least_mean(moments, level), -_least_mean(moments.mirrored(), level)
     if isinstance(comparison.criterion, Guardrail):  # Like its test, suppose one more loss.

@@ -66,7 +66,7 @@ class RangedComparison(Comparison):
         if self.exact:
             return super().worst_surplus
         ends = self.scale.low, self.scale.high
-        worst = min(self._surplus(self.sign * (new - old), old) for old in ends for new in ends)
+        worst = min(self._surpluses((self.sign * (new - old), old) for old in ends for new in ends))
         if self._groups:
             worst *= max(Counter(self._groups).values()) * self.unit_count / self.task_count
         return worst if isinstance(self.criterion, Goal) else min(worst, super().worst_surplus)

@@ -67,9 +67,9 @@ def moments_of(sample: Sample) -> Moments:
         square = gap * gap * count
         squares += square
         cubes += square * gap
-        if value > 0:
+        if value > 0.0:
             wins += count
-        elif value < 0:
+        elif value < 0.0:
             losses += count
     variance = squares / size
     return Moments(
@@ -95,14 +95,17 @@ def mean_p(moments: Moments) -> float:
     return max(student_tail(min(t, hall), moments.size - 1), all_heads)
 
 
-def unseen_loss_p(sample: Sample, worst: float) -> float:
-    """Approximate Gaffke's test, by the saddlepoint formula of Lugannani and Rice."""
+def unseen_loss_p(sample: Sample, worst: float, factor: float = 1.0) -> float:
+    """Approximate Gaffke's test, by the saddlepoint formula of Lugannani and Rice.
+
+    The sample is taken to be `factor` times as large.
+    """
     values = [value for value, _ in sample]
     lowest = min([*values, worst])
     unit = max(-lowest, *values)
     if lowest >= -_NEGLIGIBLE * unit:
         return 0.0 if unit else 1.0
-    scaled = [(value / unit, count) for value, count in [*sample, (worst, 1)]]
+    scaled = [(value / unit, count * factor) for value, count in sample] + [(worst / unit, 1.0)]
     total, variance = _tilted(scaled, 0.0)
     if total < _NEAR_CENTRE * math.sqrt(variance):
         return normal_tail(total / math.sqrt(variance))

@@ -8,7 +8,7 @@
 A hotfix has no scores and no p-values, so its decision follows from its gates alone.
 """
 
-from itertools import pairwise
+from operator import ge
 
 import msgspec
 
@@ -136,7 +136,7 @@ def _check_unscored(payload: CriteriaPayload) -> None:
 def _check_columns(payload: CriteriaPayload) -> None:
     scores, needs = payload.scores, payload.criteria.needs
     tasks = len(scores.task_ids)
-    if any(earlier >= later for earlier, later in pairwise(scores.task_ids)):
+    if any(map(ge, scores.task_ids, scores.task_ids[1:])):
         problem = "must be in order, with none repeated"
         raise InvalidReceipt("pairs_mismatch", "payload.scores.taskIds", problem)
     if scores.groups is not None and len(scores.groups) != tasks:

@@ -27,8 +27,8 @@ class Tally(NamedTuple):
 def tally(outcomes: Sequence[PairedOutcome]) -> Tally:
     """Count the wins and the losses. A difference within the margin is neither."""
     gains = [float(o.candidate_score) - float(o.baseline_score) for o in outcomes]
-    wins = sum(gain > TIE_MARGIN for gain in gains)
-    return Tally(wins, sum(gain < -TIE_MARGIN for gain in gains), len(gains))
+    wins = len([gain for gain in gains if gain > TIE_MARGIN])
+    return Tally(wins, len([gain for gain in gains if gain < -TIE_MARGIN]), len(gains))
 
 
 def passes(wins: int, losses: int, test_index: int) -> bool:
