@@ -7,9 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from concurrent.futures import Future, ProcessPoolExecutor
 
-_BATCH_CHECKS = 64
-_BATCH_BYTES = 2**21
-_BATCHES_PER_HELPER = 3  # One in hand, and enough waiting to last while we run one ourselves.
+_BATCHES_PER_HELPER = 6  # Enough to last while it starts, and while we run one ourselves.
 
 
 class Check(NamedTuple):
@@ -25,51 +23,33 @@ Problem = tuple[str, int, int, str]  # The code, the transaction, its offset, an
 
 
 class CheckRunner:
-    """Runs checks in `workers` processes: this one, and helpers once there is a full batch."""
+    """Runs batches of checks in `workers` processes: this one, and helpers that start on demand."""
 
     def __init__(self, workers: int, report: Callable[[str, int, int, str], None]) -> None:
         self._helpers, self._report = workers - 1, report
-        self._batch: list[Check] = []
-        self._batch_bytes = 0
         self._pool: ProcessPoolExecutor | None = None
-        self._running: deque[Future[list[Problem]]] = deque()
+        self._shared: deque[tuple[Future[list[Problem]], list[Check]]] = deque()
 
-    def add(self, check: Check, size_bytes: int = 0) -> None:
-        """Queue a check that holds so many bytes. With no helpers, run it now."""
-        self._batch.append(check)
-        self._batch_bytes += size_bytes
-        if not self._helpers:
-            self._run_here()
-        elif len(self._batch) == _BATCH_CHECKS or self._batch_bytes >= _BATCH_BYTES:
-            self._share_batch()
+    def run(self, batch: list[Check], *, is_last: bool) -> None:
+        """Give a batch to the helpers. Run it now if they have enough to do, or it is the last."""
+        while self._shared and self._shared[0][0].done():
+            self._report_all(self._shared.popleft()[0].result())
+        if is_last or len(self._shared) >= _BATCHES_PER_HELPER * self._helpers:
+            self._report_all(_problems(batch))
+        else:
+            self._pool = self._pool or _start_pool(self._helpers)
+            self._shared.append((self._pool.submit(_problems, batch), batch))
 
     def finish(self) -> None:
-        """Run what is left, and wait for the helpers."""
-        self._run_here()
-        while self._running:
-            self._report_all(self._running.popleft().result())
+        """Take back and run the batches that no helper has begun, and wait for the others."""
+        while self._shared:
+            future, batch = self._shared.pop()
+            self._report_all(_problems(batch) if future.cancel() else future.result())
 
     def close(self) -> None:
         """Stop the helpers."""
         if self._pool:
             self._pool.shutdown(cancel_futures=True)
-
-    def _share_batch(self) -> None:
-        """Give the batch to the helpers or, if they have enough to do, run it here."""
-        while self._running and self._running[0].done():
-            self._report_all(self._running.popleft().result())
-        if len(self._running) >= _BATCHES_PER_HELPER * self._helpers:
-            self._run_here()
-        else:
-            self._pool = self._pool or _start_pool(self._helpers)
-            self._running.append(self._pool.submit(_problems, self._take_batch()))
-
-    def _run_here(self) -> None:
-        self._report_all(_problems(self._take_batch()))
-
-    def _take_batch(self) -> list[Check]:
-        batch, self._batch, self._batch_bytes = self._batch, [], 0
-        return batch
 
     def _report_all(self, problems: list[Problem]) -> None:
         for problem in problems:

@@ -8,9 +8,10 @@ For each transaction:
 4. Deciding its request again, as of its recorded time, gives its steps.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -36,6 +37,15 @@ Observer = Callable[[JournalHistory, Transaction, State], None]
 
 MOST_FINDINGS = 100
 _RECENT = 8  # A promotion's receipt, and the three promotions before it with theirs.
+# Each stage is done for a batch of transactions in turn, which keeps it in the processor's cache.
+_BATCH_TRANSACTIONS = 64
+_BATCH_BYTES = 2**21
+
+
+class _Replayed(NamedTuple):
+    before: JournalHistory
+    transaction: Transaction
+    after: State
 
 
 class Examination:
@@ -60,30 +70,28 @@ class Examination:
         registration or approval casts none, unless a promotion rests on it: anyone can append one.
         Nor does the envelope: another release of jsonschema or of Python may read it otherwise.
         """
-        with closing(CheckRunner(workers, self.add)) as checks:
+        with closing(CheckRunner(workers, self.add)) as runner:
             try:
                 self._journal.check_header()
-                for transaction, after in self._journal.replay(EMPTY, end):
-                    state = replace(self.state, envelope=None) if stop_at_first else self.state
-                    before = JournalHistory(state, self._transaction_at)
-                    self._check_head(transaction, after, checks)
-                    self._check_pins(transaction)
-                    self._check_receipt(transaction, checks)
-                    self._check_decision(before, transaction)
-                    if stop_at_first and self._is_in_doubt(before, transaction):
-                        return
-                    self.coverage.transactions += 1
-                    self.state, self._recent[transaction.offset] = after, transaction
-                    if len(self._recent) > _RECENT:
-                        del self._recent[next(iter(self._recent))]
-                    observe(before, transaction, after)
+                for batch in self._batches(end, 1 if stop_at_first else _BATCH_TRANSACTIONS):
+                    checks = [*map(self._head_check, batch), *map(self._receipt_check, batch)]
+                    runner.run([*filter(None, checks)], is_last=batch[-1].after.length >= end)
+                    for before, transaction, after in batch:
+                        self._check_pins(transaction)
+                        self._check_decision(before, transaction, envelope=not stop_at_first)
+                        if stop_at_first and self._is_in_doubt(before, transaction):
+                            return
+                        self.coverage.transactions += 1
+                        self.state = after
+                    for replayed in batch:
+                        observe(*replayed)
                 if self.state is EMPTY:
                     raise Malformed("the journal has no transactions", EMPTY.length)
                 self.read_to_the_end = True
             except Malformed as error:
                 self.stopped_at_debris = not self.findings and not isinstance(error, Unknown)
                 self.add_damage(self._journal.damaged(error), self.state.transaction_count + 1)
-            checks.finish()
+            runner.finish()
 
     def add(self, code: str, number: int | None, offset: int, problem: str) -> None:
         """Record a finding about a transaction, up to the most that a report holds."""
@@ -95,6 +103,24 @@ class Examination:
         """Record damage as a finding, with its remedy."""
         reason = f"{damage.problem[0].upper()}{damage.problem[1:]}. {damage.remedy}"
         self.findings.append(Finding(damage.code, damage.file, number, damage.offset, reason))
+
+    def _batches(self, end: int, size: int) -> Iterator[list[_Replayed]]:
+        """Replay the journal in batches. All that comes before a fault is yielded first."""
+        state, batch, fault = EMPTY, list[_Replayed](), None
+        try:
+            for transaction, after in self._journal.replay(state, end):
+                before, state = JournalHistory(state, self._transaction_at), after
+                batch.append(_Replayed(before, transaction, after))
+                self._recent[transaction.offset] = transaction
+                if len(batch) == size or after.length - batch[0].transaction.offset > _BATCH_BYTES:
+                    yield batch
+                    batch, self._recent = [], dict([*self._recent.items()][-_RECENT:])
+        except Malformed as error:
+            fault = error
+        if batch:
+            yield batch
+        if fault:
+            raise fault
 
     def _transaction_at(self, offset: int) -> Transaction:
         """Read an earlier transaction. A promotion mostly asks for those just before it."""
@@ -116,22 +142,24 @@ class Examination:
             self.add("invalid_receipt", *place, "the receipt that it promotes does not verify")
         return bool(self.findings)
 
-    def _check_head(self, transaction: Transaction, after: State, checks: CheckRunner) -> None:
-        commit = transaction.commit
-        # `apply` has seen to it that a transaction with no signer has no signature.
-        if signers := required_signers(self.state, transaction.intent.request, after.ledger_key):
-            self.coverage.signed_heads += 1
-            find_problem = partial(signature_problem, commit, signers)
-            checks.add(Check("bad_head_signature", commit.number, transaction.offset, find_problem))
+    def _head_check(self, replayed: _Replayed) -> Check | None:
+        before, (intent, _, commit, offset, _), after = replayed
+        signers = required_signers(before.state, intent.request, after.ledger_key)
+        if not signers:  # `apply` has seen to it that such a transaction has no signature.
+            return None
+        self.coverage.signed_heads += 1
+        find_problem = partial(signature_problem, commit, signers)
+        return Check("bad_head_signature", commit.number, offset, find_problem)
 
     def _check_pins(self, transaction: Transaction) -> None:
         if self._known and (problem := self._known.problem_with(transaction.intent.request)):
             self.add("unpinned_key", transaction.intent.number, transaction.offset, problem)
 
-    def _check_receipt(self, transaction: Transaction, checks: CheckRunner) -> None:
+    def _receipt_check(self, replayed: _Replayed) -> Check | None:
+        transaction = replayed.transaction
         copy = r.stored_receipt(transaction.intent.request)
         if copy is None:
-            return
+            return None
         historic = isinstance(copy, r.ImportedReceipt) and copy.historic
         statistics = not (historic or self._quick)
         self.coverage.receipt_ids += 1
@@ -139,11 +167,14 @@ class Examination:
         self.coverage.receipt_statistics += statistics
         self.coverage.historic_receipts += historic
         place = transaction.intent.number, transaction.offset
-        data = bytes(copy.receipt)
-        claim = Claim(data, copy.receipt_id, copy.signer, historic, statistics)
-        checks.add(Check("invalid_receipt", *place, partial(problem_with, claim)), len(data))
+        claim = Claim(bytes(copy.receipt), copy.receipt_id, copy.signer, historic, statistics)
+        return Check("invalid_receipt", *place, partial(problem_with, claim))
 
-    def _check_decision(self, before: JournalHistory, transaction: Transaction) -> None:
+    def _check_decision(
+        self, before: JournalHistory, transaction: Transaction, *, envelope: bool
+    ) -> None:
+        if not envelope:
+            before = before._replace(state=replace(before.state, envelope=None))
         intent = transaction.intent
         rules = RULES[intent.rules_version]
         problem: str | None

@@ -124,7 +124,7 @@ def test_an_mcp_promotion_that_is_cancelled_while_it_waits_commits_nothing(proje
 # An audit that is slow enough to be caught with its workers.
 STALLED_AUDIT = """
 import time
-from ruflo_flywheel.audit import checks
+from ruflo_flywheel.audit import checks, examine
 from ruflo_flywheel.cli.main import main
 
 def stall(runner):
@@ -132,7 +132,7 @@ def stall(runner):
     print("stalled", flush=True)
     time.sleep(600)
 
-checks._BATCH_CHECKS = 1
+examine._BATCH_TRANSACTIONS = 1
 finish, checks.CheckRunner.finish = checks.CheckRunner.finish, stall
 main()
 """
