@@ -80,7 +80,7 @@ def wait_for_epoch(
 
 
 def _read_whole_pointer(disk: Disk, layout: Layout) -> Pointer:
-    data, pointer = read_pointer(disk, layout.pointer)
+    data, pointer, _ = read_pointer(disk, layout.pointer)
     if data is None:
         raise BadInput(
             "nothing_served",

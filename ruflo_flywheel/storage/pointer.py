@@ -12,7 +12,7 @@ from ..common.exact import as_served, exact_json
 from ..common.types import Count, Milliseconds, Strict
 from ..common.values import Json, JsonObject, Trail, map_leaves
 from ..core.history import JournalHistory
-from ..core.state import ServedPolicyState, State
+from ..core.state import ServedPolicyState, Serving, State
 from ..errors import BadInput
 from .disk import Access, Disk
 from .durable import ensure_folder, replace_file
@@ -67,8 +67,10 @@ class PointerFile(NamedTuple):
 
     data: bytes | None
     pointer: Pointer | None  # Only when the hash holds.
+    current_for: Serving | None = None  # The epoch with which it has been compared, and agreed.
 
 
+NO_POINTER = PointerFile(None, None)
 _POINTER = msgspec.json.Decoder(Pointer)
 
 
@@ -95,12 +97,14 @@ def pointer_for(state: State, now_ms: int) -> Pointer | None:
     return msgspec.structs.replace(pointer, materialization_hash=_hash(pointer))
 
 
-def read_pointer(disk: Disk, path: Path) -> PointerFile:
-    """Read the pointer's file, and check its hash."""
+def read_pointer(disk: Disk, path: Path, last: PointerFile = NO_POINTER) -> PointerFile:
+    """Read the pointer's file, and check its hash unless it has the bytes that it had `last`."""
     try:
         data = disk.read(path, 0, _MAX_BYTES)
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
-        return PointerFile(None, None)
+        return NO_POINTER
+    if data == last.data:
+        return last
     try:
         pointer = _POINTER.decode(data)
         # The hash leaves out the time, so the time's two copies check each other.
@@ -130,6 +134,8 @@ def compare_pointer(found: PointerFile, history: JournalHistory) -> PointerStatu
         return "behind" if exact_json(pointer.params) == exact_json(params) else "foreign"
     if state.serving is None or pointer.chain != state.serving.chain:
         return "contradicts"
+    if found.current_for is state.serving:
+        return "current"
     expected = pointer_for(state, pointer.materialized_at)
     return "current" if expected and found.data == encode_pointer(expected, state) else "foreign"
 

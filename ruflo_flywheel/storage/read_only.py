@@ -11,6 +11,7 @@ from .durable import reporting
 from .host import Host
 from .journal import Journal
 from .layout import Layout
+from .pointer import NO_POINTER
 from .store import Start, Store, Upstream
 from .survey import Survey
 
@@ -76,4 +77,4 @@ class BareStore(Store):
             if state is not self._state:
                 self._authenticate(history)
                 self._state = state
-            return action(Survey(history, size, size, None, "unused", []))
+            return action(Survey(history, size, size, NO_POINTER, "unused", []))

@@ -1,4 +1,4 @@
-"""A handle on a store: `read` looks at it, and `transact` is the one way to change it."""
+"""A handle on a store: `read` looks at it, and `transact` is the one way to commit to it."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -21,6 +21,7 @@ from .durable import reporting, sync_name
 from .host import Host
 from .journal import Journal
 from .layout import Layout
+from .pointer import NO_POINTER
 from .shelter import is_sheltered, shelter
 from .survey import Survey, check_newest_head, survey
 from .writer import SharedLog, Writer
@@ -106,6 +107,7 @@ class Store:
         self.journal = Journal(host.disk, layout.journal)
         self._upstream = upstream or Upstream()
         self._cached: Start | None = None
+        self._last_pointer = NO_POINTER
         self._vouched: tuple[int, str] | None = None
 
     def transact(
@@ -178,7 +180,7 @@ class Store:
         """Run an action on the acknowledged state. This takes no lock, and writes nothing."""
 
         def run_from(start: Start) -> T:
-            surveyed = survey(self.journal, self.layout, start.state, past_witness=False)
+            surveyed = self._survey(start, past_witness=False)
             result = action(surveyed)
             self._cached = start._replace(state=surveyed.state)
             return result
@@ -205,7 +207,7 @@ class Store:
         disk, layout = self.host.disk, self.layout
 
         def run_from(start: Start) -> T:
-            surveyed = survey(self.journal, layout, start.state, past_witness=True)
+            surveyed = self._survey(start, past_witness=True)
             if self._vouched != (surveyed.state.length, surveyed.state.chain):
                 check_newest_head(surveyed.history)
             if self._vouched is None:
@@ -226,6 +228,13 @@ class Store:
                 result = self._from_best_start(run_from, () if whole else starts)
                 self._checkpoint_if_due(access)
                 return result
+
+    def _survey(self, start: Start, *, past_witness: bool) -> Survey:
+        found = survey(
+            self.journal, self.layout, start.state, self._last_pointer, past_witness=past_witness
+        )
+        self._last_pointer = found.pointer_file
+        return found
 
     def _from_best_start(self, run_from: Callable[[Start], T], shortcuts: Iterable[Start]) -> T:
         try:
@@ -261,7 +270,7 @@ class Store:
 
     def _checkpoint_if_due(self, access: Access) -> None:
         def save(start: Start) -> None:
-            state = survey(self.journal, self.layout, start.state, past_witness=False).state
+            state = self._survey(start, past_witness=False).state
             if is_due(state, start.checkpoint):
                 save_checkpoint(self.host.disk, self.layout, state, start.checkpoint, access)
             self._cached = None

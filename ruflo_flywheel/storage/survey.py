@@ -11,7 +11,7 @@ from ..core.state import State
 from ..core.table import StaleIndex
 from .journal import Journal
 from .layout import Layout
-from .pointer import Pointer, PointerStatus, compare_pointer, read_pointer
+from .pointer import NO_POINTER, Pointer, PointerFile, PointerStatus, compare_pointer, read_pointer
 from .recovery import Damage, Facts, Remedy, diagnose, journal_outdated, witness_damaged
 from .witness import Witness, read_witness, witness_of
 
@@ -22,7 +22,7 @@ class Survey(NamedTuple):
     history: JournalHistory
     witnessed_length: int
     journal_size: int
-    pointer: Pointer | None  # Only one that this history wrote.
+    pointer_file: PointerFile
     pointer_status: PointerStatus
     remedies: list[Remedy]
 
@@ -31,14 +31,26 @@ class Survey(NamedTuple):
         """Return the state that the journal gives."""
         return self.history.state
 
+    @property
+    def pointer(self) -> Pointer | None:
+        """Return the pointer, if this history wrote it."""
+        return self.pointer_file.pointer if self.pointer_status in ("current", "behind") else None
 
-def survey(journal: Journal, layout: Layout, start: State, *, past_witness: bool) -> Survey:
+
+def survey(
+    journal: Journal,
+    layout: Layout,
+    start: State,
+    last_pointer: PointerFile = NO_POINTER,
+    *,
+    past_witness: bool,
+) -> Survey:
     """Replay from `start`, which must have been obtained before this call.
 
     Writers change the journal, then the witness, then the pointer. Reading in the opposite order
     means that a live writer never looks like damage, so readers need no lock.
     """
-    pointer_file = read_pointer(journal.disk, layout.pointer)
+    pointer_file = read_pointer(journal.disk, layout.pointer, last_pointer)
     witness = read_witness(journal.disk, layout.witness)
     size = journal.size()
     if start is not EMPTY and not (
@@ -74,8 +86,9 @@ def survey(journal: Journal, layout: Layout, start: State, *, past_witness: bool
         raise journal.damaged(damage)
     if isinstance(diagnosis, Damage):
         raise witness_damaged(layout)
-    pointer = pointer_file.pointer if status in ("current", "behind") else None
-    return Survey(history, witnessed_length, size, pointer, status, diagnosis)
+    if status == "current":
+        pointer_file = pointer_file._replace(current_for=state.serving)
+    return Survey(history, witnessed_length, size, pointer_file, status, diagnosis)
 
 
 def check_newest_head(history: JournalHistory) -> None:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from faultsuite.selftest.families.damage import CHECKPOINT, RECENT
 from faultsuite.selftest.stage.fixtures import key
-from faultsuite.selftest.stage.world import JOURNAL, ORDER, WITNESS, simulated
+from faultsuite.selftest.stage.world import JOURNAL, ORDER, POINTER, WITNESS, simulated
 from ruflo_flywheel import StorageFailed, StoreDamaged
 from ruflo_flywheel.core import requests as r
 from ruflo_flywheel.core.rules import NEWEST_RULES
@@ -145,6 +145,21 @@ def test_a_handle_notices_a_journal_that_was_swapped_for_a_longer_fork():
     for name in (JOURNAL, WITNESS):
         world.put(name, fork.get(name))
     assert handle.read(lambda found: found.state.chain) == fork.history().state.chain
+
+
+def test_a_pointer_that_was_current_is_compared_again_once_it_or_the_epoch_changes():
+    world, store = opened()
+    current = world.get(POINTER)
+
+    def status_of(pointer):
+        world.put(POINTER, pointer)
+        return store.read(lambda found: found.pointer_status)
+
+    edited = current.replace(b"repo/local", b"repo/other")
+    seen = [status_of(pointer) for pointer in (current, current, edited, None, current)]
+    assert seen == ["current", "current", "foreign", "missing", "current"]
+    world.advance(3, wins=12)
+    assert status_of(current) == "behind"
 
 
 def test_a_writer_checks_the_signature_of_a_head_that_came_since_it_last_wrote():
