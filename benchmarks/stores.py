@@ -18,6 +18,7 @@ from ruflo_flywheel.common.canonical import ZERO_ID, canonical
 from ruflo_flywheel.common.exact import exact_id, exact_json
 from ruflo_flywheel.core.requests import Allowances, Promote, Register
 from ruflo_flywheel.core.state import State
+from ruflo_flywheel.evaluation.given import Evaluation
 from ruflo_flywheel.evaluation.under_criteria import sign_criteria_payload
 from ruflo_flywheel.evaluation.under_ruflos_rule import sign_payload
 from ruflo_flywheel.evidence.making import evaluate
@@ -109,7 +110,7 @@ def working_copy(name: str, target: Path) -> Path:
 def _first_payload(state: State) -> Payload | CriteriaPayload:
     """Evaluate once. A history's receipts all have these scores, and so these statistics."""
     if state.criteria:
-        data = evaluate(evaluation(0), state.summary(), SYSTEM.clock, SYSTEM.new_id)
+        data = evaluate(Evaluation(evaluation(0), state.summary(), SYSTEM.clock, SYSTEM.new_id))
         return msgspec.json.decode(data, type=CriteriaReceipt).payload
     # With one gain on every task, the bootstrap gives the same result from any seed.
     scores = [(task, score, score + 0.1234) for task, score, _ in _scores(0, PAIRS)]

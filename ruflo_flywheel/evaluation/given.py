@@ -97,10 +97,10 @@ class Evaluation(NamedTuple):
     """All that a kind of evidence is given to make a receipt from."""
 
     given: EvaluationInput
-    state: Summary
+    state: Summary  # From before the scoring, so a promotion meanwhile makes the receipt stale.
     clock: Callable[[], int]
     new_id: Callable[[int], str]
-    kept: "KeptScores | None"
+    kept: "KeptScores | None" = None
     files: Mapping[str, str] = {}  # The digests of those that the candidate names.
     check_plan: PlanCheck | None = None
     on_merge: OnMerge | None = None

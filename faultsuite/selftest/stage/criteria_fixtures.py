@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ruflo_flywheel import CriteriaReceipt, EvaluationInput
 from ruflo_flywheel.common.canonical import canonical
 from ruflo_flywheel.core.state import Summary
-from ruflo_flywheel.evaluation.given import HotfixInput
+from ruflo_flywheel.evaluation.given import Evaluation, HotfixInput
 from ruflo_flywheel.evaluation.under_criteria import sign_criteria_payload
 from ruflo_flywheel.evidence.making import evaluate
 
@@ -71,7 +71,9 @@ def receipt(
 ) -> bytes:
     """Make a receipt against the world's state. `edit` changes its payload before signing."""
     moment = world.now_ms if now_ms is None else now_ms
-    data = evaluate(given, state or world.history().state, lambda: moment, world.host.new_id)
+    data = evaluate(
+        Evaluation(given, state or world.history().state, lambda: moment, world.host.new_id)
+    )
     payload = msgspec.json.decode(data, type=CriteriaReceipt).payload
     return canonical(sign_criteria_payload(replace(payload, **edit or {}), key(signer)))
 

@@ -12,6 +12,7 @@ from ruflo_flywheel import ActivePolicyState, EvaluationInput
 from ruflo_flywheel.common.canonical import canonical
 from ruflo_flywheel.common.ed25519 import SigningKey
 from ruflo_flywheel.core.state import Summary
+from ruflo_flywheel.evaluation.given import Evaluation
 from ruflo_flywheel.evaluation.under_ruflos_rule import sign_payload
 from ruflo_flywheel.evidence.making import evaluate
 from ruflo_flywheel.receipts.exact_policy import EVIDENCE_BEGAN
@@ -62,7 +63,7 @@ def make_receipt(
     options = {"candidate": policy(number), "scores": scores(wins, losses), **options}
     options.setdefault("iterations", 100)
     summary = Summary(state, "", "", 0)
-    data = evaluate(EvaluationInput(**options), summary, lambda: now_ms, counting_ids())
+    data = evaluate(Evaluation(EvaluationInput(**options), summary, lambda: now_ms, counting_ids()))
     payload = msgspec.json.decode(data, type=Receipt).payload
     # The state does not say which reset came last, so the clock places these, as it does ruflo's.
     del payload.evidence.verification[EVIDENCE_BEGAN]

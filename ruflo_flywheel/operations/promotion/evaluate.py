@@ -11,7 +11,7 @@ from ...common.once import one_job
 from ...core.requests import Allowances
 from ...core.rules.v3.criteria_terms import unstated_direction
 from ...errors import BadInput, FlywheelError, StorageFailed
-from ...evaluation.given import EvaluationInput
+from ...evaluation.given import Evaluation, EvaluationInput
 from ...evaluation.scorers.kept import KeptScores
 from ...evaluation.scorers.options import check_scorer_options
 from ...evidence.kinds import admit_receipt
@@ -52,17 +52,10 @@ def evaluate_candidate(project: Project, given: EvaluationInput) -> EvaluationRe
 
     files = named_files(project.layout.root, candidate)
     merges: list[str] = []
-    data = evaluate(
-        given,
-        state,
-        host.clock,
-        host.new_id,
-        kept,
-        own_key,
-        files,
-        vetting.check_plan,
-        merges.append,
+    evaluation = Evaluation(
+        given, state, host.clock, host.new_id, kept, files, vetting.check_plan, merges.append
     )
+    data = evaluate(evaluation, own_key)
     verified = admit_receipt(data, "The new receipt")
     vetting.check(verified.evidence.look())
     try:
