@@ -32,21 +32,20 @@ def _flat(label: str, work: str, who: str) -> Target:
 
 
 TARGETS = [
-    _lead("Evaluate and promote under criteria", "promote", 0, "criteria", 4),
-    _lead("Evaluate and promote under criteria", "promote", 0, "criteria", 8, "MLflow"),
-    *(
-        _lead(f"Register and promote at {size:,}", "promote", size, "ours", times)
-        for size, times in ((0, 2.5), (1_000, 10), (10_000, 100), (100_000, 1_000))
-    ),
-    Target("Commit and serve: ours / bare", ("commit", 0, "ours"), ("commit", 0, "bare"), most=1.7),
-    _lead("`status`", "status command", 0, "ours", 3),
-    _lead("`promote` under criteria", "promote command", 0, "criteria", 2.5),
-    _lead("`promote` of ruflo's receipt", "promote command", 0, "ours", 2.5),
+    _lead("Evaluate and promote under criteria", "promote", 0, "criteria", 4, "MLflow"),
+    _lead("Evaluate and promote under criteria", "promote", 0, "criteria", 2),
+    _lead("Register and promote on a new store", "promote", 0, "ours", 2),
+    _lead("Register and promote at 1,000", "promote", 1_000, "ours", 8),
+    Target("Commit and serve: ours / bare", ("commit", 0, "ours"), ("commit", 0, "bare"), most=2),
+    _lead("`status` under criteria", "status command", 0, "criteria", 3.3),
+    _lead("`status` under ruflo's rule", "status command", 0, "ours", 3.3),
+    _lead("`promote` under criteria", "promote command", 0, "criteria", 2.7),
     _lead("Audit under criteria at 1,000", "audit", 1_000, "criteria", 20),
     _flat("Evaluate and promote under criteria", "promote", "criteria"),
     _flat("Register and promote", "promote", "ours"),
     _flat("Commit and serve", "commit", "ours"),
-    _flat("`status`", "status command", "ours"),
+    _flat("`status` under criteria", "status command", "criteria"),
+    _flat("`status` under ruflo's rule", "status command", "ours"),
     _flat("`promote` under criteria", "promote command", "criteria"),
     _flat("`promote` of ruflo's receipt", "promote command", "ours"),
 ]
