@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import starmap
+from itertools import islice
 from typing import NamedTuple
 
 from ...common.text import counted, short
@@ -25,17 +25,21 @@ class _Record(NamedTuple):
     receipt: Look
     shared: list[tuple[int, int]]
 
-    def pairs(self, look: Look, metric: str) -> list[tuple[float, float]]:
-        """Return each shared task's given baseline score, with the recorded one."""
+    def pairs(self, look: Look, metric: str) -> Iterator[tuple[float, float]]:
+        """Yield each shared task's given baseline score, with the recorded one."""
         given, recorded = look.baseline[metric], self.columns.get(metric) or self.columns[SCORE]
-        return [(given[ours], recorded[theirs]) for ours, theirs in self.shared]
+        return ((given[ours], recorded[theirs]) for ours, theirs in self.shared)
 
     def differences(self, look: Look) -> dict[str, int]:
-        """Count, for each metric, the shared tasks whose given score is not the recorded one."""
+        """Count, for each metric, the given scores that are not as recorded, until enough tell."""
         # A store that has changed to criteria may call ruflo's one score by any name.
         is_unnamed = self.columns.keys() == {SCORE}
         metrics = [metric for metric in look.baseline if metric in self.columns or is_unnamed]
-        return {m: len(self.shared) - sum(starmap(_is_same, self.pairs(look, m))) for m in metrics}
+        counts = {}
+        for metric in metrics:
+            differing = (1 for a, b in self.pairs(look, metric) if _differ(a, b))
+            counts[metric] = sum(islice(differing, _TELLING_DIFFERENCES))
+        return counts
 
 
 def why_stale(look: Look, champion_ref: str, promotions: Sequence[Look]) -> str | None:
@@ -83,7 +87,7 @@ def _disagreement(look: Look, own: _Record) -> str | None:
     tasks = [look.scored[ours] for ours, _ in own.shared]
     groups = [look.groups.get(task_id, task_id) for task_id in tasks]
     for metric in metrics:
-        pairs = own.pairs(look, metric)
+        pairs = list(own.pairs(look, metric))
         if _p_value(pairs, groups) < LEVEL / len(metrics):
             given, recorded = (math.fsum(arm) / len(pairs) for arm in zip(*pairs, strict=True))
             return (
@@ -98,11 +102,11 @@ def _p_value(pairs: Sequence[tuple[float, float]], groups: Sequence[str]) -> flo
     """Test whether two runs have one mean, by z = Σd / √Σd² over groups, on both sides."""
     sums = defaultdict[str, float](float)
     for (given, recorded), group in zip(pairs, groups, strict=True):
-        if not _is_same(given, recorded):
+        if _differ(given, recorded):
             sums[group] += given - recorded
     spread = math.hypot(*sums.values())
     return math.erfc(abs(math.fsum(sums.values())) / spread / math.sqrt(2)) if spread else 1.0
 
 
-def _is_same(given: float, recorded: float) -> bool:
-    return given == recorded or math.isclose(given, recorded, rel_tol=_ROUNDING, abs_tol=1e-12)
+def _differ(given: float, recorded: float) -> bool:
+    return given != recorded and not math.isclose(given, recorded, rel_tol=_ROUNDING, abs_tol=1e-12)
