@@ -15,13 +15,13 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from ..common.canonical import canonical, content_id
+from ..common.canonical import canonical
 from ..common.ed25519 import SigningKey, signature_holds
 from ..common.text import key_name
 from ..common.types import Strict
 from .history import JournalHistory
 from .requests import Approve
-from .state import State
+from .state import State, counter_key
 
 APPROVAL_DOMAIN = "ruflo-flywheel/approval/v1"
 
@@ -121,8 +121,8 @@ def _signed_bytes(lineage_id: str, receipt_id: str, approver: str, actor: str) -
 
 
 def _count_key(receipt_id: str, approver: str) -> str:
-    return content_id(["approvals", receipt_id, approver])
+    return counter_key("approvals", receipt_id, approver)
 
 
 def _offset_key(receipt_id: str, approver: str, number: int) -> str:
-    return content_id(["approval", receipt_id, approver, number])
+    return counter_key("approval", receipt_id, approver, number)

@@ -18,13 +18,12 @@ An evidence reset begins a new period, and so leaves every count and look behind
 
 from msgspec.structs import replace
 
-from ..common.canonical import content_id
-from .state import State
+from .state import State, counter_key
 
 
 def own_budget(state: State, policy_id: str | None) -> int | None:
     """Return a policy's budget, or None if it has not been the champion since there were any."""
-    return state.counters.get(content_id(["budget", policy_id]))
+    return state.counters.get(counter_key("budget", policy_id))
 
 
 def budget_of(state: State, policy_id: str | None) -> int:
@@ -93,7 +92,7 @@ def with_early_look(state: State, policy_id: str) -> State:
 
 def with_budget(state: State, budget: int) -> State:
     """Return the state in which the champion draws on this budget, and the last one is put by."""
-    counters = state.counters.put(content_id(["budget", state.policy_id]), budget)
+    counters = state.counters.put(counter_key("budget", state.policy_id), budget)
     early_looks = state.counters.get(_early_key(state, state.policy_id)) or 0
     return replace(
         state,
@@ -117,16 +116,16 @@ def _least_count(state: State) -> int:
 
 
 def _early_key(state: State, policy_id: str | None) -> str:
-    return content_id(["early", state.evidence.number, policy_id])
+    return counter_key("early", state.evidence.number, policy_id)
 
 
 def _lost_key(state: State) -> str:
-    return content_id(["lost", state.evidence.number])
+    return counter_key("lost", state.evidence.number)
 
 
 def _tests_key(state: State, budget: int) -> str:
-    return content_id(["tests", state.evidence.number, budget])
+    return counter_key("tests", state.evidence.number, budget)
 
 
 def _look_key(state: State, budget: int, evidence_id: str) -> str:
-    return content_id(["look", state.evidence.number, budget, evidence_id])
+    return counter_key("look", state.evidence.number, budget, evidence_id)

@@ -12,6 +12,7 @@ checkpoint, or that there is none, by hashing one bucket, however long the histo
 """
 
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from hashlib import sha256
 from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
@@ -92,14 +93,13 @@ class HashedTable(Generic[V]):
 
     def get(self, content_id: str) -> V | None:
         """Return the value of an ID, or None."""
-        key = _key(content_id)
-        row = self._bucket(_bucket_of(key)).get(key)
+        key, number = _locate(content_id)
+        row = self._bucket(number).get(key)
         return None if row is None else self._format.unpack(row)
 
     def put(self, content_id: str, value: V) -> Self:
         """Return a table in which an ID has this value."""
-        key = _key(content_id)
-        number = _bucket_of(key)
+        key, number = _locate(content_id)
         group, place = divmod(number, _FAN_OUT)
         rows = {**self._bucket(number), key: self._format.pack(value)}
         node = _with_slot(self._node(group), place, _hash_rows(rows))
@@ -112,13 +112,13 @@ class HashedTable(Generic[V]):
 
     def path_to(self, content_id: str) -> tuple[bytes, bytes, bytes]:
         """Return the rows of an ID's bucket, its group and the top, for `value_on_path`."""
-        number = _bucket_of(_key(content_id))
+        _, number = _locate(content_id)
         return _joined(self._bucket(number)), self._node(number // _FAN_OUT), self._node(_TOP)
 
     def ids_starting_with(self, prefix: str) -> list[str]:
         """List the IDs with a prefix, which must have at least four hex digits."""
-        bucket = self._bucket(_bucket_of(_key(prefix[: len("sha256:") + 4])))
-        return [found for found in map(_content_id, bucket) if found.startswith(prefix)]
+        _, number = _locate(prefix[: len("sha256:") + 4])
+        return [each for each in map(_content_id, self._bucket(number)) if each.startswith(prefix)]
 
     def changes(self) -> dict[str, V]:
         """Return the values that the checkpoint lacks, which with no checkpoint are all."""
@@ -147,8 +147,8 @@ def value_on_path(
     row_format: RowFormat[V], root: bytes, content_id: str, rows: bytes, group: bytes, top: bytes
 ) -> V | None:
     """Return an ID's value, or None if it has none. Raises ValueError unless `root` vouches."""
-    key, width = _key(content_id), KEY_BYTES + row_format.size
-    in_top, in_group = divmod(_bucket_of(key), _FAN_OUT)
+    (key, number), width = _locate(content_id), KEY_BYTES + row_format.size
+    in_top, in_group = divmod(number, _FAN_OUT)
     hashes = _hash_node(top), _hash_node(group), sha256(rows).digest() if rows else _NO_HASH
     if hashes != (root, _slot(top, in_top), _slot(group, in_group)) or len(rows) % width:
         raise ValueError("The path does not lead to the root.")
@@ -156,16 +156,15 @@ def value_on_path(
     return None if start is None else row_format.unpack(rows[start + KEY_BYTES : start + width])
 
 
-def _key(content_id: str) -> bytes:
-    return bytes.fromhex(content_id.removeprefix("sha256:"))
+@lru_cache(maxsize=32)
+def _locate(content_id: str) -> tuple[bytes, int]:
+    """Return an ID's key, and the number of its bucket."""
+    key = bytes.fromhex(content_id.removeprefix("sha256:"))
+    return key, int.from_bytes(key[:2]) >> 4
 
 
 def _content_id(key: bytes) -> str:
     return "sha256:" + key.hex()
-
-
-def _bucket_of(key: bytes) -> int:
-    return int.from_bytes(key[:2]) >> 4
 
 
 def _joined(rows: Rows) -> bytes:

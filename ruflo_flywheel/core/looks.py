@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from ..common.canonical import content_id
 from ..receipts.criteria.receipt import CriteriaPayload
-from .state import State
+from .state import State, counter_key
 
 
 def pairing_of(receipt: CriteriaPayload) -> str:
@@ -63,16 +63,16 @@ def with_loan(state: State, budget: int, evidence_id: str, *, lent: bool) -> Sta
 
 def later_look_key(receipt_id: str) -> str:
     """Return the key of the counter that says which look a receipt is."""
-    return content_id(["later look", receipt_id])
+    return counter_key("later look", receipt_id)
 
 
 def _count_key(state: State, pairing: str) -> str:
-    return content_id(["looks", state.evidence.number, pairing])
+    return counter_key("looks", state.evidence.number, pairing)
 
 
 def _number_key(state: State, pairing: str, evidence_id: str) -> str:
-    return content_id(["look number", state.evidence.number, pairing, evidence_id])
+    return counter_key("look number", state.evidence.number, pairing, evidence_id)
 
 
 def _lent_key(state: State, budget: int, evidence_id: str) -> str:
-    return content_id(["lent", state.evidence.number, budget, evidence_id])
+    return counter_key("lent", state.evidence.number, budget, evidence_id)

@@ -1,10 +1,12 @@
 """What the authority knows after some prefix of its journal."""
 
 import struct
+from functools import lru_cache
 from typing import Literal, NamedTuple, get_args
 
 from msgspec import Struct, structs
 
+from ..common.canonical import content_id
 from ..common.ed25519 import KeyId
 from ..common.types import ContentId, Count, Milliseconds, Name, Strict
 from ..common.values import JsonObject
@@ -144,6 +146,7 @@ def _pack_receipt(entry: ReceiptEntry) -> bytes:
     return _RECEIPT_ROW.pack(*opening, _STATUSES.index(status), *closing)
 
 
+@lru_cache(maxsize=8)  # One decision asks for the same few rows many times.
 def _unpack_receipt(row: bytes) -> ReceiptEntry:
     *opening, status, test_index, promoted_at, epoch, transaction_id = _RECEIPT_ROW.unpack(row)
     closing = test_index, promoted_at, epoch, transaction_id.rstrip(b"\0").decode()
@@ -202,6 +205,12 @@ class Summary(Struct, frozen=True, rename="camel"):
     def labels(self) -> dict[str, str]:
         """Return the name of each key that has one."""
         return dict(self.key_labels)
+
+
+@lru_cache(maxsize=32)  # A decision, and then its steps, ask for the same few.
+def counter_key(*parts: str | int | None) -> str:
+    """Return the key of a row of `State.counters`, which is the content ID of a list."""
+    return content_id(parts)
 
 
 def copy_by_signer(ordinal: int, signer: str) -> tuple[int, int]:
