@@ -7,7 +7,7 @@ import sys
 from importlib.machinery import PathFinder
 from types import FunctionType
 
-__version__ = "1.1.0"
+__version__ = "2.0.0"
 
 
 def __getattr__(name: str) -> object:
