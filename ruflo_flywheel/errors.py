@@ -93,6 +93,16 @@ def newer_format(file: str | PathLike[str], what: str, version: int, known: int)
     return StoreDamaged("newer_format", file, 0, problem, "Upgrade ruflo-flywheel.")
 
 
+def missing_extra(what: str, extra: str) -> BadInput:
+    """Return the error for something whose library is not installed."""
+    # The project is not on PyPI, so its bare name could fetch someone else's code.
+    return BadInput(
+        "missing_extra",
+        f"{what} needs the extra `{extra}`. Install ruflo-flywheel again with it, from the same "
+        f'source. In its folder, that is `pip install ".[{extra}]"`.',
+    )
+
+
 def restore_from_backup() -> str:
     """Return the remedy for damage that has no other."""
     return (

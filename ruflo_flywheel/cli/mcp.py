@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from ..errors import BadInput, FlywheelError
+from ..errors import FlywheelError, missing_extra
 from ..inputs.key_sources import SIGNING_KEY_VARIABLE
 from . import frame
 from .frame import Call, Reply, command
@@ -27,7 +27,7 @@ _FEW_VARIABLES = (
 @click.option(
     "--require-elicitation", is_flag=True, help="Never take `confirm: true` from a model."
 )
-@file_option("--tasks", help="With --scorer and --private-key, offer `evaluate`.")
+@file_option("--tasks", help="With --scorer, offer `evaluate`.")
 @click.option("--scorer", metavar="COMMAND", help="The only scorer that `evaluate` runs.")
 @file_option("--private-key", help="The key that signs its receipts.")
 @click.option("--group-column", metavar="NAME", help="The field that puts related tasks in groups.")
@@ -47,8 +47,7 @@ def mcp(
         raise click.UsageError("The options on how to run a scorer need --scorer.")
     flywheel = call.open()
     if find_spec("mcp") is None:
-        reason = 'The MCP server is an extra. In the source folder, run `pip install ".[mcp]"`.'
-        raise BadInput("missing_extra", reason)
+        raise missing_extra("The MCP server", "mcp")
     from ..mcp.server import Scoring, build_server
 
     with suppress(FlywheelError):  # A damaged store is for the tools to report.

@@ -8,7 +8,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
-from ..errors import BadInput, StorageFailed
+from ..errors import StorageFailed, missing_extra
 
 _CONNECT_TIMEOUT_S = 5
 _SILENCE_TIMEOUT_S = 30
@@ -27,7 +27,7 @@ class ProviderBucket:
         try:
             from obstore.store import from_url
         except ImportError:
-            raise _missing_extra(url) from None
+            raise missing_extra(url, "remote") from None
         self._url = url
         with self._reporting():
             self._store = from_url(
@@ -117,7 +117,7 @@ def _aws_profile(url: str) -> dict[str, Any]:
         from botocore.session import Session
         from obstore.auth.boto3 import Boto3CredentialProvider
     except ImportError:
-        raise _missing_extra("An AWS profile") from None
+        raise missing_extra("An AWS profile", "remote") from None
     try:
         settings = Session()
         session = boto3.Session(botocore_session=settings, region_name=get("AWS_REGION"))
@@ -134,11 +134,6 @@ def _aws_profile(url: str) -> dict[str, Any]:
     is_overridden = any(name.startswith("AWS_ENDPOINT") for name in os.environ)
     config = {"endpoint": endpoint} if endpoint and not is_overridden else {}
     return {"credential_provider": provider, "config": config}
-
-
-def _missing_extra(what: str) -> BadInput:
-    reason = f'{what} needs an extra. In the source folder, run `pip install ".[remote]"`.'
-    return BadInput("missing_extra", reason)
 
 
 def _cause(message: str) -> str:

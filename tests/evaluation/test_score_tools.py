@@ -369,7 +369,7 @@ def test_trec_evals_measures_are_named_and_its_queries_are_all_there():
 def test_a_missing_library_says_what_to_install(monkeypatch, modules, file, extra):
     for module in modules:
         monkeypatch.setitem(sys.modules, module, None)
-    assert f"pip install '.[{extra}]'" in why(file)
+    assert f'pip install ".[{extra}]"' in why(file)
 
 
 def test_what_an_archive_or_parquet_unpacks_to_is_limited(monkeypatch):

@@ -101,12 +101,6 @@ def as_shape(value: object, shape: type[T], place: str, what: str) -> T:
         raise malformed(place, what, error) from None
 
 
-def missing_extra(source: str, what: str, extra: str) -> BadInput:
-    """Make the error for a format whose library is not installed."""
-    reason = f"{source} is {what}. In our source folder, run: pip install '.[{extra}]'"
-    return BadInput("missing_extra", reason)
-
-
 def malformed(place: str, what: str, problem: object) -> BadInput:
     """Make the error for a file that is not as its tool writes it."""
     reason = f"{place} cannot be read as {what}: {problem!s:.200}. Have the tool write it again."

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 from ... import limits
 from ...common.values import Json
+from ...errors import missing_extra
 from ..columns import require_distinct
 from ..tables import UNNAMED_INDEX, Cells, Headers, Row, Wanted
-from .opening import Source, malformed, missing_extra
+from .opening import Source, malformed
 from .parquet_pages import Place, pages_at, places_in
 
 _BATCH_ROWS = 256
@@ -134,7 +135,7 @@ def read_parquet(file: Source, wanted: Wanted) -> Iterator[Row]:
     try:
         library = import_module("pyarrow.parquet")
     except ImportError:
-        raise missing_extra(file.name, "a Parquet file", "parquet") from None
+        raise missing_extra(f"{file.name} is a Parquet file, which", "parquet") from None
     with _reading(file.name):
         columns = _Columns(library, file)
         parquet, count = columns.parquet, columns.parquet.metadata.num_rows

@@ -10,9 +10,9 @@ from typing import Any
 
 from .... import limits
 from ....common.values import Json, decode_text, parse_json
-from ....errors import BadInput
+from ....errors import BadInput, missing_extra
 from ...tables import Row
-from ..opening import Source, as_shape, malformed, missing_extra
+from ..opening import Source, as_shape, malformed
 from .log import A_LOG, Header, LoggedSample, read_log
 from .samples import MEAN, incomplete, unless_shortened
 
@@ -88,7 +88,7 @@ def _unpacked(archive: Any, name: str, file: Source) -> bytes:
     except NotImplementedError:
         if info.compress_type != _ZSTANDARD:
             raise
-        raise missing_extra(file.name, "packed with Zstandard", "inspect") from None
+        raise missing_extra(f"{file.name} is packed with Zstandard, which", "inspect") from None
 
 
 def _member(archive: Any, name: str, file: Source) -> Json:
