@@ -29,6 +29,7 @@ from ..receipts.criteria.verify import check_size
 from ..receipts.exact_policy import check_policy
 from ..receipts.ids import receipt_id_of
 from ..receipts.measurements import Needs, TaskScores
+from ..suggestions import Command
 from .criteria_files import require_inside
 from .given import (
     DEFAULT_POLICY_SCHEMA,
@@ -119,8 +120,11 @@ def check_against_criteria(given: EvaluationInput, criteria: Criteria) -> None:
         options = " ".join(f"--gate {name}=true|false" for name in missing)
         raise BadInput("missing_gate", f"The criteria require gates. Run them, and give {options}.")
     if given.maintenance and not criteria.allow_maintenance:
-        reason = "The criteria allow no maintenance changes. Set allow_maintenance = true in them."
-        raise BadInput("invalid_argument", reason)
+        raise BadInput(
+            "invalid_argument",
+            "The criteria allow no maintenance changes. To allow them, give criteria with "
+            f"allow_maintenance = true to `{Command('reconfigure --criteria FILE')}`.",
+        )
     if given.anchor_regression:
         reason = "Criteria judge no anchor regression. Make it a guardrail, or a gate."
         raise BadInput("invalid_argument", reason)

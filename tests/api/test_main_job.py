@@ -70,7 +70,8 @@ def test_a_key_that_is_given_wins_and_signing_can_be_left_out():
 
 def test_an_existing_store_is_taken_only_if_it_judges_as_asked():
     made()
-    assert refused(rf.BadInput, made).code == "store_exists"
+    again = refused(rf.BadInput, made)
+    assert again.code == "store_exists" and "Flywheel.open" in again.reason
     for other in ({"goal": "accuracy:lower"}, {"goal": (), "criteria": GUARDED}):
         assert "other goals" in refused(rf.BadInput, made, exist_ok=True, **other).reason
     assert made(exist_ok=True, goal=(), policy={"skill": 7}).served().params == {"skill": 1}

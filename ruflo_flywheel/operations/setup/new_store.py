@@ -138,8 +138,9 @@ def require_no_store(layout: Layout, host: Host) -> None:
         raise BadInput(
             "store_exists",
             f"{layout.root} already has a {layout.called}, which was left as it is. "
-            f"`{Command('status')}` shows it. For a new one, choose another folder, or "
-            "another --name.",
+            f"`{Command('status')}` shows it, and in Python Flywheel.open opens it. To change its "
+            f"goals, run `{Command('reconfigure --criteria FILE')}`. For a new one, choose "
+            "another folder, or another --name.",
         )
 
 
