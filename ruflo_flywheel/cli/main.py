@@ -85,6 +85,7 @@ class _Commands(click.Group):
 @click.group(
     PROGRAM,
     cls=_Commands,
+    commands=dict.fromkeys(_MODULES),  # After a typo, click suggests one of these names.
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog=f"\b\nExample:\n  {PROGRAM} init --policy policy.json --goal accuracy\n\n"
     "Exit codes: 0 done, 1 refused, 2 bad input, 3 damaged, 4 busy or failed and safe to repeat.",

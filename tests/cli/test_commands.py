@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import click
 import pytest
 
 from faultsuite.selftest.stage.fixtures import key, policy
@@ -236,6 +237,11 @@ def test_keygen_overwrites_neither_file(cli):
 
 def test_journal_searches_the_json(project, cli):
     assert len(cli("journal", "--containing", '"importedFrom":null', "--json").json) == 1
+
+
+@pytest.mark.skipif(not hasattr(click.exceptions, "NoSuchCommand"), reason="needs click 8.4")
+def test_a_mistyped_command_gets_a_suggestion(cli):
+    assert "'status'" in cli("stauts").err
 
 
 def test_version_and_completion(cli):
