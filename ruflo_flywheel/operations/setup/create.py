@@ -88,7 +88,12 @@ def create(
             remotes.finish_init(project)
             return
     with reporting(layout.root, writing=True):
-        require_no_store(layout, host)
+        require_no_store(
+            layout,
+            host,
+            f"To change this one's goals, run `{Command('reconfigure --criteria FILE')}`. "
+            "To use it in Python, call Flywheel.open.",
+        )
         require_no_origin(project.layout, project.host)
         if url is not None:
             remotes.require_unused(project, url)

@@ -132,15 +132,14 @@ def prepare_to_serve(project: Project) -> None:
         ignore_serving_files(project.host.disk, project.layout)
 
 
-def require_no_store(layout: Layout, host: Host) -> None:
-    """Raise BadInput if the project has a store."""
+def require_no_store(layout: Layout, host: Host, advice: str = "") -> None:
+    """Raise BadInput if the project has a store. `advice` says how to go on with that one."""
     if layout.has_store(host.disk):
         raise BadInput(
             "store_exists",
             f"{layout.root} already has a {layout.called}, which was left as it is. "
-            f"`{Command('status')}` shows it, and in Python Flywheel.open opens it. To change its "
-            f"goals, run `{Command('reconfigure --criteria FILE')}`. For a new one, choose "
-            "another folder, or another --name.",
+            f"`{Command('status')}` shows it. For a new one, choose another folder, or "
+            f"another --name. {advice}".rstrip(),
         )
 
 
