@@ -5,7 +5,6 @@ chosen, so the line acts on that store however deep in the product the message w
 """
 
 import os
-import shlex
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
@@ -38,6 +37,8 @@ class Command:
         self.words, self.values, self.elsewhere = words, values, elsewhere
 
     def __str__(self) -> str:
+        import shlex
+
         root, name, is_typed, journal = _choice.get()
         verb = self.words.split()[0]
         line = f"{PROGRAM} {self.words.format(*(shlex.quote(str(v)) for v in self.values))}"

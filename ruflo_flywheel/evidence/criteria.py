@@ -16,8 +16,6 @@ from ..receipts.criteria.receipt import FIRST_SCHEMA, CriteriaPayload, CriteriaR
 from ..receipts.criteria.report import CriteriaReport, MetricReport
 from ..receipts.exact_policy import CANARY_GATE
 from .base import Evidence, NextTest, Row, Verified
-from .findings import Findings, Gains, Means, ReviewedMetric, TaskDifferences, task_differences
-from .looks import Look
 
 if TYPE_CHECKING:
     from ..common.ed25519 import SigningKey
@@ -28,6 +26,8 @@ if TYPE_CHECKING:
     from ..evaluation.given import Evaluation
     from ..receipts.criteria.waiver import Waiver
     from ..receipts.measurements import TaskScores
+    from .findings import Findings, Gains, ReviewedMetric, TaskDifferences
+    from .looks import Look
 
 
 class CriteriaEvidence(Evidence):
@@ -124,6 +124,8 @@ class CriteriaEvidence(Evidence):
         return self.payload.meta
 
     def look(self) -> Look:
+        from .looks import Look
+
         payload, scores = self.payload, self.payload.scores
         columns = (*scores.baseline.values(), *scores.candidate.values())
         if any(len(column) != len(scores.task_ids) for column in columns):
@@ -179,6 +181,8 @@ class CriteriaEvidence(Evidence):
     def gains(self) -> Gains:
         from statistics import fmean
 
+        from .findings import Gains, Means
+
         old, new = self.payload.scores.baseline, self.payload.scores.candidate
         return Gains({m: Means(fmean(old[m]), fmean(new[m]), way) for m, way in self._judged()})
 
@@ -197,6 +201,8 @@ class CriteriaEvidence(Evidence):
         return "; ".join([test, *(text for _, text in self._course(report))])
 
     def findings(self, report: CriteriaReport | None, terms: Sequence[Term]) -> Findings:
+        from .findings import Findings
+
         assert report is not None
         tasks = tuple(self._differences(metric, better) for metric, better in self._judged())
         return Findings(report.gates, tuple(_reviewed_metrics(report)), tasks)
@@ -226,6 +232,7 @@ class CriteriaEvidence(Evidence):
 
     def _differences(self, metric: str, better: Direction) -> TaskDifferences:
         from ..receipts.criteria.comparison import Comparison, Scale
+        from .findings import task_differences
 
         scores = self.payload.scores
         before, after = scores.baseline[metric], scores.candidate[metric]
@@ -250,6 +257,8 @@ def _describe_test(report: CriteriaReport) -> str:
 
 def _reviewed_metrics(report: CriteriaReport) -> Iterator[ReviewedMetric]:
     """List the goals, and then each guardrail followed by its slices."""
+    from .findings import ReviewedMetric
+
     for overall in report.goals + report.guardrails:
         for row in (overall, *overall.slices):
             low, high = row.interval or (None, None)

@@ -29,8 +29,6 @@ from ..receipts.ruflo.gate import MINIMUM_LIFT
 from ..receipts.ruflo.model import AnyReceipt, PairedOutcome, Payload, Receipt, Statistics, Synopsis
 from ..receipts.ruflo.policy import served_params
 from .base import Evidence, NextTest, Row, Verified
-from .findings import Findings, Gains, Means, ReviewedMetric, task_differences
-from .looks import Look
 
 if TYPE_CHECKING:
     from ..common.ed25519 import SigningKey
@@ -41,6 +39,8 @@ if TYPE_CHECKING:
     from ..evaluation.given import Evaluation
     from ..receipts.criteria.model import Criteria
     from ..receipts.criteria.report import CriteriaReport, MetricVerdict
+    from .findings import Findings, Gains, ReviewedMetric
+    from .looks import Look
 
 T = TypeVar("T")
 
@@ -139,6 +139,8 @@ class RufloEvidence(Evidence):
         return self._ours(META, dict[str, str]) or {}
 
     def look(self) -> Look:
+        from .looks import Look
+
         payload, held = self.payload, self._read(_Corpus)
         task_ids = [outcome.task_id for outcome in held.paired_outcomes]
         roles, name = payload.evidence.corpus_roles, held.corpus_version
@@ -177,6 +179,8 @@ class RufloEvidence(Evidence):
             raise BadInput("invalid_receipt", reason) from None
 
     def gains(self) -> Gains:
+        from .findings import Gains, Means
+
         lift, ci_low = float(self.statistics.relative_lift), float(self.statistics.ci_low)
         before, after = msgspec.structs.astuple(self._read(_Means))
         _require_finite(lift, ci_low, before, after)
@@ -186,6 +190,8 @@ class RufloEvidence(Evidence):
         return "ruflo's: a lift of 2% or more that is unlikely to be luck"
 
     def findings(self, report: CriteriaReport | None, terms: Sequence[Term]) -> Findings:
+        from .findings import Findings
+
         try:
             return _findings(self._read(_Scores), self.statistics, terms)
         except (msgspec.ValidationError, ValueError):  # Imported history need not be well formed.
@@ -219,6 +225,8 @@ def _require_finite(*numbers: float) -> None:
 
 
 def _findings(given: _Scores, statistics: Statistics, terms: Sequence[Term]) -> Findings:
+    from .findings import Findings, ReviewedMetric, task_differences
+
     outcomes, verdict = given.paired_outcomes, _verdict(statistics, terms)
     before = [float(outcome.baseline_score) for outcome in outcomes]
     after = [float(outcome.candidate_score) for outcome in outcomes]

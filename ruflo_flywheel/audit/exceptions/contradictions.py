@@ -8,7 +8,7 @@ from ...core import requests as r
 from ...core.records import Malformed
 from ...errors import BadInput
 from ...evidence.looks import Look
-from ...evidence.memory.recall import predates_memory
+from ...evidence.memory import predates_memory
 from ...evidence.memory.slips import slip_in_receipt
 from .occasion import Occasion, Seen
 

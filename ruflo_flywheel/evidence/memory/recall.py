@@ -61,13 +61,6 @@ def recall(
     )
 
 
-def predates_memory(history: JournalHistory, receipt_id: str) -> bool:
-    """Say whether a receipt came in before format 3, when no evaluator compared it with others."""
-    entry = history.state.entry(receipt_id)
-    offset = history.state.copies.get((entry.ordinal, 0)) if entry else None
-    return not offset or history.transaction_at(offset).intent.rules_version < 3
-
-
 def files_of_epoch(history: JournalHistory, serving_epoch: int) -> dict[str, str]:
     """Return the digests of the files that an epoch's policy names, as they were last accepted."""
     files: dict[str, str] = {}

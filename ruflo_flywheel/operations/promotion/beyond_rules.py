@@ -8,8 +8,7 @@ from ...core.history import Copy, JournalHistory, UnreadableReceipt
 from ...core.terms import Term, failed
 from ...errors import BadInput
 from ...evidence.kinds import evidence_in
-from ...evidence.memory.recall import predates_memory
-from ...evidence.memory.slips import stale_scores_in
+from ...evidence.memory import predates_memory
 
 
 def files_of(history: JournalHistory, copy: Copy) -> dict[str, str]:
@@ -21,6 +20,8 @@ def stale_scores(history: JournalHistory, copy: Copy) -> Term | None:
     """Refuse an earlier release's receipt if its baseline's scores are not the champion's."""
     if not (_is_pending(history, copy) and predates_memory(history, copy.receipt_id)):
         return None
+    from ...evidence.memory.slips import stale_scores_in
+
     # The rules refuse a receipt that cannot be read.
     with suppress(UnreadableReceipt, BadInput, msgspec.DecodeError, ValueError):
         evidence = evidence_in(copy)

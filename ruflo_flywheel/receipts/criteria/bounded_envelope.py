@@ -5,7 +5,6 @@ gives up at the same point.
 """
 
 from collections.abc import Callable, Hashable, Iterator
-from fractions import Fraction
 from typing import Any
 
 from ...common.values import Json, JsonObject
@@ -152,6 +151,8 @@ class _Keywords:
     def _multiple_of(
         self, validator: Any, step: Json, instance: Json, _: JsonObject
     ) -> Iterator[Any]:
+        from fractions import Fraction
+
         if validator.is_type(instance, "number") and Fraction(str(instance)) % Fraction(str(step)):
             yield _error(f"{instance!r} is not a multiple of {step}")
 
