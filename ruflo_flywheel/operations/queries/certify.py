@@ -9,11 +9,11 @@ from ...certificates.ledger import Unproven
 from ...certificates.making import make_certificate, why_not_certifiable
 from ...certificates.model import OPENING, Certificate, encode_certificate
 from ...certificates.verifying import proven
-from ...errors import BadInput
 from ...storage.outputs import check_output, write_output
 from ...storage.survey import Survey
 from ...suggestions import Command
 from ..project import Project
+from .epoch_times import require_epoch
 
 
 def certify(project: Project, epoch: int, out: Path) -> Certification:
@@ -26,10 +26,7 @@ def certify(project: Project, epoch: int, out: Path) -> Certification:
         return Certification(success=False, code=code, reason=reason, serving_epoch=epoch)
 
     def gather(survey: Survey) -> tuple[Certificate, str] | Certification:
-        found = survey.history.epoch(epoch)
-        if found is None:
-            reason = f"There is no epoch {epoch}. `{Command('history')}` lists them."
-            raise BadInput("epoch_not_found", reason)
+        found = require_epoch(survey.history, epoch)
         if why := why_not_certifiable(found.transaction):
             return refusal("not_certifiable", why)
         return make_certificate(journal, survey.state, found.transaction), survey.state.ledger_key

@@ -1,9 +1,18 @@
-"""When each epoch was committed, by its writer's clock."""
+"""Finding an epoch by its number, or by when its writer's clock says that it was committed."""
 
 from ...common.times import write_time
 from ...core.history import Epoch, JournalHistory
 from ...core.steps import RecordCommit
 from ...errors import BadInput
+from ...suggestions import Command
+
+
+def require_epoch(history: JournalHistory, number: int) -> Epoch:
+    """Read the epoch with this number, or raise BadInput."""
+    if epoch := history.epoch(number):
+        return epoch
+    reason = f"There is no epoch {number}. `{Command('history')}` lists them."
+    raise BadInput("epoch_not_found", reason)
 
 
 def began_at(epoch: Epoch) -> int:

@@ -7,7 +7,6 @@ import msgspec
 from msgspec.structs import replace
 
 from ...audit.promotions import promotion_in
-from ...common.exact import as_served
 from ...common.times import to_milliseconds
 from ...common.values import JsonObject
 from ...core import requests as r
@@ -16,7 +15,7 @@ from ...core.records import Transaction
 from ...core.rules import terms_of
 from ...core.rules.case import any_case_for
 from ...core.state import EvidencePeriod, Permissions, Trust
-from ...core.steps import AdvanceLedger, RaiseEpoch, RecordCommit, SetCriteria, SwapChampion
+from ...core.steps import AdvanceLedger, RecordCommit, SetCriteria, SwapChampion
 from ...core.terms import Term, not_registered
 from ...errors import BadInput
 from ...evidence.base import Evidence
@@ -25,7 +24,6 @@ from ...evidence.memory.recall import origin_of
 from ...receipts.criteria.model import Criteria
 from ...receipts.measurements import TaskScores
 from ...results import Caution, EpochView, Explanation, ReceiptView
-from ...suggestions import Command
 from ..advice import with_advice
 from ..cautions import epoch_cautions, receipt_cautions
 from ..promotion.standing import (
@@ -36,9 +34,7 @@ from ..promotion.standing import (
     terms_now,
 )
 from ..receipt_ids import is_whole_id, resolve_receipt_id
-from .epoch_times import began_at, epoch_at, successor_of
-
-_LONGEST_EPOCH_DIGITS = 7
+from .epoch_times import began_at, epoch_at, require_epoch, successor_of
 
 
 def explain(
@@ -53,12 +49,8 @@ def explain(
     """
     if isinstance(reference, datetime):
         return _explain_moment(history, to_milliseconds(reference))
-    if isinstance(reference, int) or re.fullmatch(f"[0-9]{{1,{_LONGEST_EPOCH_DIGITS}}}", reference):
-        if epoch := history.epoch(int(reference)):
-            return _explain_epoch(history, *epoch)
-        if isinstance(reference, int) or len(reference) < 4:
-            reason = f"There is no epoch {reference}. `{Command('history')}` lists them."
-            raise BadInput("epoch_not_found", reason)
+    if isinstance(reference, int) or _names_an_epoch(history, reference):
+        return _explain_epoch(history, require_epoch(history, int(reference)))
     receipt_id = resolve_receipt_id(history.state, reference)
     entry = history.state.entry(receipt_id) if is_whole_id(receipt_id) else None
     if entry is None:
@@ -66,7 +58,7 @@ def explain(
         reason = f"{missing.reason} For a rollback or a repair, give its epoch."
         raise BadInput("receipt_not_found", reason)
     if entry.status == "consumed" and (epoch := history.epoch(entry.serving_epoch)):
-        return _explain_epoch(history, *epoch)
+        return _explain_epoch(history, epoch)
     if copy := best_copy(history, receipt_id, NO_ALLOWANCES):
         kind_of(bytes(copy.receipt)).check_showable(copy)
     terms = terms_now(history, receipt_id, now_ms, allowances)
@@ -74,12 +66,18 @@ def explain(
     return Explanation(None, view, receipt_cautions(history, evidence_of(view.receipt)))
 
 
+def _names_an_epoch(history: JournalHistory, text: str) -> bool:
+    """Tell an epoch's number from the start of a receipt's ID, which has at least four digits."""
+    is_number = re.fullmatch("[0-9]{1,7}", text) is not None
+    return is_number and (len(text) < 4 or history.epoch(int(text)) is not None)
+
+
 def _explain_moment(history: JournalHistory, at_ms: int) -> Explanation:
     """Explain the epoch of a time, with the receipt that made its policy the champion."""
     epoch = epoch_at(history, at_ms)
-    shown, origin = _explain_epoch(history, *epoch), origin_of(history, epoch)
+    shown, origin = _explain_epoch(history, epoch), origin_of(history, epoch)
     if origin is not epoch:
-        shown = replace(shown, receipt=_explain_epoch(history, *origin).receipt)
+        shown = replace(shown, receipt=_explain_epoch(history, origin).receipt)
     successor = successor_of(history, epoch.raised.serving_epoch)
     if successor and isinstance(successor.transaction.intent.request, r.Repair):
         reason = "History was lost after this epoch began, so another may have been committed then."
@@ -87,33 +85,32 @@ def _explain_moment(history: JournalHistory, at_ms: int) -> Explanation:
     return shown
 
 
-def _explain_epoch(
-    history: JournalHistory, transaction: Transaction, raised: RaiseEpoch
-) -> Explanation:
+def _explain_epoch(history: JournalHistory, epoch: Epoch) -> Explanation:
+    transaction, raised = epoch
     request, recorded = transaction.intent.request, transaction.step(RecordCommit)
     commit, head = recorded.commit if recorded else None, transaction.commit.state
     successor = successor_of(history, raised.serving_epoch)
-    origin = origin_of(history, Epoch(transaction, raised))
-    epoch = EpochView(
+    origin = origin_of(history, epoch)
+    shown = EpochView(
         serving_epoch=raised.serving_epoch,
         kind=request.kind,
-        at=began_at(Epoch(transaction, raised)),
+        at=began_at(epoch),
         actor=request.actor if isinstance(request, r.Order | r.Attempt) else None,
         reason=(request.reason or None) if isinstance(request, r.Order | r.Attempt) else None,
         transaction_number=transaction.intent.number,
         champion_ref=head.active_champion_ref if head else None,
         commit=commit,
-        params=raised.params and as_served(raised.params, transaction.intent.rules_version),
+        params=epoch.params,
         until=began_at(successor) if successor else None,
         origin_epoch=origin.raised.serving_epoch,
         criteria=_criteria_of(history, origin),
     )
     cautions = epoch_cautions(history, raised.serving_epoch)
     if commit is None or history.state.entry(commit.receipt_id) is None:
-        return Explanation(epoch, None, cautions)
+        return Explanation(shown, None, cautions)
     terms = _terms_then(history, transaction, request) if isinstance(request, r.Promote) else []
     view = _receipt(history, commit.receipt_id, terms, history.trust_at(raised.serving_epoch))
-    return Explanation(epoch, view, cautions)
+    return Explanation(shown, view, cautions)
 
 
 def _criteria_of(history: JournalHistory, origin: Epoch) -> Criteria | None:

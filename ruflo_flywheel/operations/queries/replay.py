@@ -16,9 +16,9 @@ from ...core.state import State
 from ...errors import BadInput
 from ...results import Replay
 from ...storage.survey import Survey
-from ...suggestions import Command
 from ..opening import fetch_if_sound, require_store
 from ..project import Project
+from .epoch_times import require_epoch
 
 KINDS = [kind.__struct_config__.tag for kind in get_args(Request)]
 
@@ -69,12 +69,9 @@ def replay(project: Project, epoch: int | None, at: datetime | None) -> Replay:
 
 
 def _end_of_epoch(history: JournalHistory, number: int) -> int:
-    if epoch := history.epoch(number):
-        return epoch.transaction.end
-    if number == 0:  # Genesis, though it served nothing.
+    if number == 0 and not history.epoch(0):  # Genesis, though it served nothing.
         return history.transaction_at(EMPTY.length).end
-    reason = f"There is no epoch {number}. `{Command('history')}` lists them."
-    raise BadInput("epoch_not_found", reason)
+    return require_epoch(history, number).transaction.end
 
 
 def _replay(history: Iterable[tuple[Transaction, State]], until_ms: int | None) -> Replay:
