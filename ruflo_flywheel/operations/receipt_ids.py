@@ -9,7 +9,7 @@ from ..suggestions import Command
 
 def resolve_receipt_id(state: State, given: str) -> str:
     """Return the ID that a prefix stands for. One that matches nothing comes back as it is."""
-    match = re.fullmatch(r"(?:sha256:)?([0-9a-f]{4,64})", str(given).strip().lower())
+    match = re.fullmatch(r"(?:sha256:)?([0-9a-f]{4,64})", given.strip().lower())
     if not match:
         raise BadInput(
             "invalid_id",

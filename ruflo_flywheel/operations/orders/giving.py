@@ -70,8 +70,8 @@ def reconfigure(
     order = r.Reconfigure(mandate.reason, mandate.actor, settings, criteria=rule, envelope=envelope)
     order = replace(
         order,
-        one_call_trust=UNSET if one_call_trust is None else bool(one_call_trust),
-        drift_rollback=UNSET if drift_rollback is None else bool(drift_rollback),
+        one_call_trust=UNSET if one_call_trust is None else one_call_trust,
+        drift_rollback=UNSET if drift_rollback is None else drift_rollback,
         **lists,
     )
     if order == r.Reconfigure(mandate.reason, mandate.actor):

@@ -1,4 +1,4 @@
-"""Looking at a store. These take no lock, write nothing, and work on read-only media."""
+"""A store's criteria, its receipts and its newest signed head."""
 
 from contextlib import suppress
 from copy import deepcopy

@@ -118,11 +118,11 @@ def _signers(project: Project) -> str:
         remedy = f"Run `{Command('keys trust FILE --reason TEXT --confirm')}`."
         raise Unwell("No signer is trusted, so nothing can be promoted.", remedy)
     others = "A call may trust others." if is_open else "No call can trust another."
-    _require_enough_approvers(project, state)
+    _require_enough_approvers(state)
     return f"The store trusts {counted(len(trust.trusted_keys), 'signer')}. {others}"
 
 
-def _require_enough_approvers(project: Project, state: State) -> None:
+def _require_enough_approvers(state: State) -> None:
     asked = kind_for(state.criteria).approvals_asked(state.criteria)
     if asked and asked > len(state.approvers):
         needed = counted(asked, "approval")
