@@ -54,6 +54,9 @@ def test_repair_refuses_the_backup_of_another_store(victim):
     repair = mixed.open().repair
     assert refused(BadInput, repair, backup="/copy", confirmation=True).code == "wrong_backup"
     assert refused(BadInput, repair, backup="/absent", confirmation=True).code == "no_store"
+    assert (
+        refused(BadInput, repair, backup="", accept_loss=True, **ORDER).code == "invalid_argument"
+    )
 
 
 @pytest.mark.parametrize("also_gone", [[PROOF], [PROOF, WITNESS], [POINTER]])

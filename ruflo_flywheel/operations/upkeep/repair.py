@@ -20,7 +20,7 @@ from ...core.records import FORMAT_VERSION
 from ...core.replay import EMPTY
 from ...core.state import State
 from ...errors import BadInput, StoreDamaged
-from ...inputs.arguments import actor_name, checked_text
+from ...inputs.arguments import actor_name, checked_text, require
 from ...inputs.files import FilePath
 from ...inputs.key_sources import KeySource, read_public_keys
 from ...results import OrderResult
@@ -74,9 +74,9 @@ def repair(
     confirmation: bool,
 ) -> OrderResult:
     """Restore what a backup can, give up the rest if that is accepted, and serve."""
+    require(backup != "", "The path of the backup is empty. Name a folder that `backup` made.")
     has_remote = _has_remote(project)
-    if backup is None and acceptance is None and not has_remote:
-        raise BadInput("invalid_argument", "Give --from BACKUP, or --accept-loss, or both.")
+    require(backup or acceptance or has_remote, "Give --from BACKUP, or --accept-loss, or both.")
     pinned = read_public_keys(pins)
     require_confirmation(confirmation)
     require_store(project)
