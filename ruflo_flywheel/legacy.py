@@ -20,15 +20,9 @@ _log = logging.getLogger(__name__)
 
 
 class TickResult(NamedTuple):
-    """An evaluation. The wrapper promotes nothing, so there is never a `promotion`."""
+    """What the wrapper did, which is only ever to evaluate."""
 
     evaluation: EvaluationReceipt
-    promotion: None = None
-
-    @property
-    def applied(self) -> bool:
-        """Whether the candidate was promoted, which it never is."""
-        return self.promotion is not None
 
 
 @checks_arguments

@@ -21,8 +21,7 @@ from ruflo_flywheel import legacy
 _PRIVATE_ARGUMENTS = {"self", "cls", "host"}
 _PRIVATE_CLASSES = {"Bucket"}
 # Of any other class, only the fields are public.
-_WITH_PUBLIC_METHODS = {"Flywheel", "Follower", "Refusable", "Review", "Search"}
-_WITH_PUBLIC_METHODS |= {"Report", "TickResult"}
+_WITH_PUBLIC_METHODS = {"Flywheel", "Follower", "Refusable", "Report", "Review", "Search"}
 _LINE_WIDTH = 100
 
 _INTRODUCTION = """\
