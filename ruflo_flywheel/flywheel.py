@@ -811,7 +811,7 @@ class Flywheel:
         """
         from .operations.orders.drift import report_drift
 
-        scores = float(served_score), float(predecessor_score)
+        scores = served_score, predecessor_score
         return report_drift(
             self._project, serving_epoch, scores, actor_name(actor), drifted=drifted
         )

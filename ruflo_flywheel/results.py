@@ -134,7 +134,7 @@ class ScorerCalls(Strict, frozen=True):
 class Caution(Strict, frozen=True):
     """What a person should know of a policy's past or its scores. It refuses nothing."""
 
-    code: str  # From an evaluation it may also be `merged_rows`.
+    code: str  # Such as `rolled_back`, or `merged_rows` from an evaluation.
     reason: str
 
     @property
