@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from concurrent.futures import Future, ProcessPoolExecutor
 
-_BATCHES_PER_HELPER = 6  # Enough to last while it starts, and while we run one ourselves.
+_BATCHES_PER_HELPER = 8  # Enough to last while it starts, and while we run one ourselves.
 
 
 class Check(NamedTuple):
@@ -74,6 +74,7 @@ def _start_pool(helpers: int) -> "ProcessPoolExecutor":
 
 def _prepare_helper() -> None:
     """Leave Ctrl-C to the parent, and exit when the parent does, even if it is killed."""
+    import atexit
     import multiprocessing
     import os
     import signal
@@ -84,5 +85,6 @@ def _prepare_helper() -> None:
             parent.join()
             os._exit(1)
 
+    atexit.register(os._exit, 0)  # The parent would wait while the interpreter is taken apart.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=exit_with_parent, daemon=True).start()

@@ -38,7 +38,7 @@ Observer = Callable[[JournalHistory, Transaction, State], None]
 MOST_FINDINGS = 100
 _RECENT = 8  # A promotion's receipt, and the three promotions before it with theirs.
 # Each stage is done for a batch of transactions in turn, which keeps it in the processor's cache.
-_BATCH_TRANSACTIONS = 64
+_BATCH_TRANSACTIONS = 32
 _BATCH_BYTES = 2**21
 
 
