@@ -255,7 +255,7 @@ class _Audit:
                 f"Keep the output of `{Command('head')}` elsewhere, and give it as --expect-head.",
             ),
             (self._options.quick, "The receipts' statistics were not recomputed (--quick)."),
-            (unsigned, f"No head signs the last {counted(unsigned, 'registration')} yet."),
+            (unsigned, f"No head signs the last {counted(unsigned, 'transaction')} yet."),
             (
                 coverage.imported_commits,
                 f"{counted(coverage.imported_commits, 'commit')} came from ruflo. The hash chain "

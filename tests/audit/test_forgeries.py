@@ -289,7 +289,7 @@ def test_a_report_says_what_rests_on_what(world):
     assert (coverage.receipt_statistics, coverage.receipt_signatures) == (3, 2)
     assert (coverage.signed_gates, coverage.asserted_gates) == (3, 1)
     assert (report.pinned, report.completeness, report.pointer) == (True, "witness", "current")
-    assert "No head signs the last 1 registration" in report.notes[-1]
+    assert "No head signs the last 1 transaction" in report.notes[-1]
 
 
 def test_the_pointer_is_compared(victim):
