@@ -37,7 +37,7 @@ class _Record(NamedTuple):
         metrics = [metric for metric in look.baseline if metric in self.columns or is_unnamed]
         counts = {}
         for metric in metrics:
-            differing = (1 for a, b in self.pairs(look, metric) if _differ(a, b))
+            differing = (1 for a, b in self.pairs(look, metric) if a != b and _differ(a, b))
             counts[metric] = sum(islice(differing, _TELLING_DIFFERENCES))
         return counts
 
@@ -109,4 +109,4 @@ def _p_value(pairs: Sequence[tuple[float, float]], groups: Sequence[str]) -> flo
 
 
 def _differ(given: float, recorded: float) -> bool:
-    return given != recorded and not math.isclose(given, recorded, rel_tol=_ROUNDING, abs_tol=1e-12)
+    return not math.isclose(given, recorded, rel_tol=_ROUNDING, abs_tol=1e-12)
