@@ -30,9 +30,10 @@ def promotion_in(history: JournalHistory, transaction: Transaction) -> Promotion
     consumed, request = transaction.step(ConsumeReceipt), transaction.intent.request
     if consumed is None:
         return None
-    signer, evidence = request.signer if isinstance(request, r.Promote) else None, None
+    signer, evidence = None, None
     with suppress(Malformed):
         if isinstance(request, r.Promote):
+            signer = request.signer
             copy = history.copy_signed_by(consumed.receipt_id, signer)
         else:
             copy = next(iter(history.copies(consumed.receipt_id)), None)

@@ -3,10 +3,7 @@
 from contextlib import suppress
 from typing import NamedTuple
 
-from ..common.exact import as_served
-from ..common.values import JsonObject
 from ..core.replay import EMPTY
-from ..core.state import State
 from ..display.diff import changes
 from ..display.excerpt import Excerpt, excerpt
 from ..evidence.findings import Gains, Means
@@ -49,11 +46,7 @@ class Timeline:
             gains = Gains({})
             with suppress(ValueError, KeyError):  # The audit has a finding for it.
                 gains = occasion.evidence.gains() if occasion.evidence else gains
-            change = excerpt(changes(_policy(before), _policy(after)), _MOST_LINES, _MOST_BYTES)
+            changed = changes(before.params or {}, after.params or {})
+            change = excerpt(changed, _MOST_LINES, _MOST_BYTES)
             kind, champion = occasion.request.kind, after.active.active_champion_ref or ""
             self.epochs.append(Epoch(number, occasion.number, kind, champion, change, *gains))
-
-
-def _policy(state: State) -> JsonObject:
-    serving = state.serving
-    return as_served(serving.params, serving.rules_version) if serving and serving.params else {}

@@ -68,9 +68,8 @@ def _verification(vouched: Vouched, judged: Judged, expected: JsonObject | None)
             problem += ". They differ only in the order of keys, or in a number's type"
         raise Unproven(problem, "policy_differs")
     which = "this policy" if expected is None else "the policy that you gave"
-    waived = (
-        f" ({shown.waiver.brief})" if shown.waiver else ""
-    )  # This line may be all that is read.
+    # This sentence may be all that is read, so it names any waiver.
+    waived = f" ({shown.waiver.brief})" if shown.waiver else ""
     reason = (
         f"Verified: {which} was committed as epoch {shown.serving_epoch}{waived}, "
         f"at {write_time(shown.at)}."
@@ -127,7 +126,9 @@ def _notes(vouched: Vouched, judged: Judged, shown: CertifiedPromotion) -> Itera
     given, trust = request.allowances, then.trust
     beyond = [name for name in given.attestors if name not in trust.attestors]
     beyond += [name for name in given.substitutions if name not in trust.substitutions]
-    if beyond := beyond + ["averages in place of each task's scores"] * given.aggregate_evidence:
+    if given.aggregate_evidence:
+        beyond.append("averages in place of each task's scores")
+    if beyond:
         yield f"For that one call, the promotion allowed {', '.join(beyond)}."
     for key in (shown.signer, *shown.approvers):
         if key in now.trust.distrusted_keys:

@@ -11,10 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from ..common.text import clipped, counted, visible
 from ..display.excerpt import Line, excerpt
 from ..evidence.findings import ReviewedMetric, TaskDifferences
-from ..evidence.verdicts import (
-    chosen_metrics,
-    metric_cells,
-)
+from ..evidence.verdicts import chosen_metrics, metric_cells
 from . import wording
 from .model import ReviewFacts
 

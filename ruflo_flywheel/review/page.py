@@ -7,11 +7,7 @@ from ..display.excerpt import excerpt
 from ..display.rendering import render
 from ..display.scale import Scale, Tick
 from ..evidence.findings import ReviewedMetric, TaskDifferences
-from ..evidence.verdicts import (
-    chosen_metrics,
-    metric_cells,
-    signed,
-)
+from ..evidence.verdicts import chosen_metrics, metric_cells, signed
 from . import wording
 from .model import ReviewFacts
 

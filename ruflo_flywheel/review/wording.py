@@ -9,10 +9,7 @@ from ..common.times import write_time
 from ..core.terms import Term
 from ..display.facts import criteria_in_words
 from ..evidence.findings import TaskDifference, TaskDifferences
-from ..evidence.verdicts import (
-    mean_text,
-    signed,
-)
+from ..evidence.verdicts import mean_text, signed
 from ..results import EpochView
 from .model import ReviewedReceipt, ReviewFacts
 
