@@ -97,8 +97,13 @@ def check_scores(
         "Only a store with criteria can count groups. Leave out --group-column, or make a store "
         "with --criteria.",
     )
-    rows = gather_scores(given, Needs(), policies, on_merge)
-    return [PairedScore(row.task_id, row.baseline[SCORE], row.candidate[SCORE]) for row in rows]
+    if rows := plain_triples(given, (SCORE,)):
+        return [PairedScore(row.task_id, row.baseline[SCORE], row.candidate[SCORE]) for row in rows]
+    before, after = _gather(_as_table(given), Needs(), policies, on_merge)
+    return [
+        PairedScore(signed, before.means[task_id][before.start], after.means[task_id][after.start])
+        for task_id, signed in _ids_to_sign(before, after)
+    ]
 
 
 def _as_table(given: ScoreTable | Iterable[Json]) -> ScoreTable:
