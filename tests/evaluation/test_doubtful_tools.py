@@ -212,10 +212,12 @@ def test_an_answer_from_inspects_cache_has_a_score_but_no_latency(name):
     assert "Inspect's cache" in why(name, name, metric="latency_ms")
 
 
-def test_a_turn_without_tokens_in_a_frame_came_from_the_cache():
+@pytest.mark.parametrize("metric", ["latency_ms", "total_tokens"])
+def test_a_frame_cannot_show_that_no_call_came_from_the_cache(metric):
     frame = pd.read_csv(TOOLS / "inspect/epochs3.csv")
-    assert means("inspect/base.eval", frame, metric="latency_ms")[0] == 16
-    assert "Inspect's cache" in why(frame, frame.assign(turn_count=1), metric="latency_ms")
+    frame = frame.assign(turn_count=2, model_usage='{"model": {"total_tokens": 9}}')
+    assert means("inspect/base.eval", frame)[0] == 16
+    assert "Give the runs' logs" in why("inspect/base.eval", frame, metric=metric)
 
 
 def test_frames_of_runs_that_may_both_have_crashed_are_refused():

@@ -3,10 +3,9 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from ....common.values import Json, JsonObject, parse_json
-from ...cells import looks_like_number, milliseconds
+from ...columns import Unusable
 from ...tables import Row, Sample, Variant
 from .samples import (
-    CACHED,
     COSTS,
     MEAN,
     failure_of,
@@ -17,6 +16,11 @@ from .samples import (
 )
 
 _DETAILS = ("answer", "explanation", "reason", "metadata")
+# One cached call among a sample's several, or beside a grader's, leaves no trace in a frame.
+_MAYBE_CACHED = Unusable(
+    "invalid_score",
+    "may be that of Inspect's cache, which a frame does not show. Give the runs' logs.",
+)
 
 
 def is_frame_row(headers: Collection[str]) -> bool:
@@ -54,15 +58,8 @@ def read_frame_rows(rows: Iterable[Row]) -> Iterator[Row]:
             may_end_the_run=bool(cells.get("error")) and not status,
         )
         graded = {f"score_{name}": score for name, score in scores.items()}
-        costs = {"latency_ms": milliseconds(cells.get("total_time"))}
-        # A cached answer counts as a turn, and uses no tokens.
-        if str(cells.get("model_usage")) == "{}" and _is_positive(cells.get("turn_count")):
-            costs = {name: CACHED for name in COSTS if name in cells or name in costs}
-        yield Row(place, {**cells, **metadata, **scores, **graded, **costs}, sample)
-
-
-def _is_positive(count: Json) -> bool:
-    return looks_like_number(str(count)) and bool(str(count).strip("0."))
+        costs = dict.fromkeys(COSTS, _MAYBE_CACHED)
+        yield Row(place, {**cells, **metadata, **costs, **scores, **graded}, sample)
 
 
 def _verdict(scores: Mapping[str, Json]) -> str | None:

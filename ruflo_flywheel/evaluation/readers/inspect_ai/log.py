@@ -9,13 +9,17 @@ from msgspec.structs import replace
 
 from ....common.values import Json, JsonObject
 from ...cells import milliseconds
+from ...columns import Unusable
 from ...tables import Cells, Headers, Row, Sample, Variant
 from ..opening import as_shape
-from .samples import CACHED, COSTS, MEAN, failure_of, incomplete, named_scores, not_reduced
+from .samples import COSTS, MEAN, failure_of, incomplete, named_scores, not_reduced
 
 A_LOG = "a log of Inspect"
 # Older releases count an answer as wrong if its grader gave no grade.
 _NO_GRADE = "Grade not found in model output"
+_CACHED = Unusable(
+    "invalid_score", "is that of Inspect's cache, and not the model's. Run it without the cache."
+)
 
 
 class _Event(Struct):
@@ -179,6 +183,6 @@ def _row(
 
     def cell(position: int) -> Json:
         name = names[position]
-        return CACHED if name in COSTS and name not in scores and was_cached() else cells[name]
+        return _CACHED if name in COSTS and name not in scores and was_cached() else cells[name]
 
     return Row(place, Cells(Headers(names), cell), found._replace(verdict=verdict, **known))

@@ -17,9 +17,6 @@ _SHORTENED = Unusable(
     "`inspect log convert --to json` writes.",
 )
 COSTS = ("latency_ms", "total_time", "working_time", "total_tokens", "cost")
-CACHED = Unusable(
-    "invalid_score", "is that of Inspect's cache, and not the model's. Run it without the cache."
-)
 
 
 def not_reduced(place: str, reducer: Json) -> BadInput:
