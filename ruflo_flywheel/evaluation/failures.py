@@ -1,7 +1,7 @@
 """Notice a row of a plain table whose run failed, so that a failure is never read as a score."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from ..common.values import Json
 from .cells import looks_like_number
@@ -35,9 +35,8 @@ _BAD_STATUS = re.compile(
     r"|killed|interrupted|incomplete|notrun|ratelimit(ed)?"
 )
 _FAILED = {"failed", "failure", "fail"}
-_RAN = {"completed", "complete", "finished", "done"}
-_RAN_OR_PASSED = {"success", "succeeded", "successful", "ok"}
-_A_PASS = re.compile(r"(1|100)([.,]0*)?%?|true|yes|pass(ed)?|correct|success")
+_PASSED = {"passed", "pass"}
+_RAN = {"completed", "complete", "finished", "done", "success", "succeeded", "successful", "ok"}
 
 _Test = Callable[[Json], bool]
 
@@ -52,7 +51,12 @@ class Failures:
         def column(name: str) -> Column:
             return Column((), [f"{arm}{name}", f"{name}{arm}"], "")
 
-        kinds = (_ERRORS, _is_an_error), (_KINDS_OF_ERROR, _is_of_the_run), (_STATUSES, _is_bad)
+        kinds = (
+            (_ERRORS, _is_an_error),
+            (_KINDS_OF_ERROR, _is_of_the_run),
+            (_STATUSES, _is_bad),
+            (("failed",), _is_true),
+        )
         self._columns = [(column(name), test) for names, test in kinds for name in names]
         self._used, self._arm = used, arm
         self._headers: Collection[str] | None = None
@@ -99,16 +103,10 @@ def failure_in_doubt(header: str, status: Json) -> str | None:
     return _failure(header, status) if _letters(status) in _FAILED else None
 
 
-def is_about_the_run(status: Json, scores: Iterable[object]) -> bool:
-    """Say whether a row shows that its column of statuses holds no verdicts.
-
-    `completed` is no verdict, and neither is a `success` that scored less than a pass.
-    """
+def shows_verdicts(status: Json) -> bool | None:
+    """Say whether a status shows that its column holds tests' verdicts, or None if it cannot."""
     word = _letters(status)
-    if word in _RAN_OR_PASSED:
-        kept = [str(score).strip().lower() for score in scores if score is not None]
-        return bool(kept) and not any(map(_A_PASS.fullmatch, kept))
-    return word in _RAN
+    return word in _PASSED if word in _PASSED or word in _RAN else None
 
 
 def _failure(header: str, cell: Json) -> str:
@@ -120,6 +118,10 @@ def _failure(header: str, cell: Json) -> str:
 
 def _letters(cell: Json) -> str:
     return "".join(filter(str.isalnum, str(cell)[:200].lower()))
+
+
+def _is_true(cell: Json) -> bool:
+    return _letters(cell) in ("true", "yes")
 
 
 def _is_bad(status: Json) -> bool:

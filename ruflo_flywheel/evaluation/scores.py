@@ -165,9 +165,9 @@ def _gather(
     tables = [deal_table(source, arms, options, needs) for source, arms in sources]
     # One file may hold nothing but failures, so the other says what its statuses mean too.
     tallies = [tally for table in tables for tally in table.tallies]
-    run_statuses = {header for tally in tallies for header in tally.run_statuses}
+    statuses = {status for tally in tallies for status in tally.statuses}
     for tally in tallies:
-        tally.settle_statuses(run_statuses)
+        tally.settle_statuses(statuses)
     before, after = (scored for table in tables for scored in scores_in(table, options, needs))
     if before.tally is not after.tally:
         check_same_tasks(before, after)

@@ -12,7 +12,7 @@ from ..errors import BadInput
 from ..receipts.measurements import SCORE, Needs
 from .cells import DecimalMark, is_missing, to_label, to_score, to_task_id
 from .columns import TASK, Column, Picker
-from .failures import Failures, failure_in_doubt, is_about_the_run
+from .failures import Failures, failure_in_doubt, shows_verdicts
 from .labels import label_picker, label_pickers, pick_labels
 from .measures import Measures, measures_in
 from .naming import Inputs, is_content, other_ids
@@ -104,7 +104,7 @@ class Tally:
         self.other_ids: list[str] = []
         self.blank: dict[str, None] = {}  # The tasks that are only an ID, with --error-score.
         self.inputs = Inputs({})
-        self.run_statuses: set[str] = set()  # The headers of statuses that are no verdicts.
+        self.statuses: set[tuple[str, bool]] = set()  # A header, and whether it showed a verdict.
         self._in_doubt: list[_Doubt] = []
         self._options, self._metrics = options, needs.metrics
         self._error_scores = options.error_scores(needs.metrics)
@@ -157,17 +157,19 @@ class Tally:
         elif self.blank:
             self.blank.pop(task_id, None)
         if sample is None and cells.keys() is not self._plain_headers:
-            self._note_statuses(row, task_id, repeat, reading[1])
+            self._note_statuses(row, task_id, repeat)
         if repeat in task.readings:
             reading = self._joined(task.readings[repeat], reading, task_id, repeat)
         if task.readings:
             check_same_labels(task_id, task, labels, place)
         task.readings[repeat] = reading
 
-    def settle_statuses(self, run_statuses: Collection[str]) -> None:
-        """Take `failed` for a failed run in these columns, and for a test's verdict in others."""
+    def settle_statuses(self, statuses: Collection[tuple[str, bool]]) -> None:
+        """Take `failed` for a failed run, unless its column has shown nothing but verdicts."""
         width = len(self._metrics)
-        for doubt in (doubt for doubt in self._in_doubt if doubt.header in run_statuses):
+        for doubt in self._in_doubt:
+            if (doubt.header, True) in statuses and (doubt.header, False) not in statuses:
+                continue
             task = f"{doubt.place}: the task {doubt.task_id!r:.80}"
             if doubt.arm is None:
                 raise _whose_failure(task, doubt.failure)
@@ -287,21 +289,17 @@ class Tally:
             raise _whose_failure(f"{place}: the task {task_id!r:.80}", shared_failure)
         return tuple(kept)
 
-    def _note_statuses(
-        self, row: Row, task_id: str, repeat: str | None, scores: tuple[_Kept, ...]
-    ) -> None:
-        width = len(self._metrics)
+    def _note_statuses(self, row: Row, task_id: str, repeat: str | None) -> None:
         for arm, failures in (*enumerate(self._failures), (None, self._failure_of_either)):
             for header, status in failures.statuses(row.cells) if failures else ():
-                own = scores if arm is None else scores[arm * width : (arm + 1) * width]
                 name = header if arm is None else header.replace(self.arms[arm].name, "")
                 if failure := failure_in_doubt(header, status):
                     if arm is not None or not self._shows_whose(row):
                         self._in_doubt.append(
                             _Doubt(name, failure, row.place, task_id, repeat, arm)
                         )
-                elif is_about_the_run(status, own):
-                    self.run_statuses.add(name)
+                elif (is_verdict := shows_verdicts(status)) is not None:
+                    self.statuses.add((name, is_verdict))
 
     def _unscored(self, metric: int, task: str, failure: str) -> float:
         """Return what a failed sample scores, or else note its refusal."""

@@ -115,6 +115,9 @@ def with_cells(column, name, *rows):
     [
         ("status", (1, "completed"), "failed"),
         ("state", (0.5, "SUCCESS"), "FAILED"),
+        ("status", (1, "success"), "failure"),
+        ("status", (1, None), "failed"),
+        ("failed", (1, False), True),
         ("output", (1, {"text": "4", "error": None}), {"error": "overloaded"}),
         ("output", (1, "4"), {"error": {"code": 529}}),
     ],
@@ -125,6 +128,11 @@ def test_a_failure_may_show_only_beside_the_other_rows_or_within_an_object(colum
         old = with_cells(column, "old", first, (0, failed))
         assert code(old, new) == "unscored_sample"
         assert means(old, new, error_score=sound[0]) == (2, sound[0], sound[0])
+
+
+def test_failed_is_no_verdict_in_a_column_that_also_tells_of_runs():
+    old = with_cells("status", "old", (1, "completed"), (0, "failed"))
+    assert code(old, with_cells("status", "new", (1, "passed"), (1, "passed"))) == "unscored_sample"
 
 
 def test_an_error_within_a_struct_of_parquet_is_seen():
@@ -143,7 +151,7 @@ def test_a_failed_run_in_a_row_of_both_policies_must_say_whose_it_is():
     ("column", "right", "wrong"),
     [
         ("status", "passed", "failed"),
-        ("status", "success", "failure"),
+        ("failed", False, 2),
         ("state", "Ohio", "Texas"),
         ("failure_mode", "unset", "wrong_answer"),
         ("error_type", None, "AssertionError"),
