@@ -15,6 +15,8 @@ from .readers import name_source, open_table
 from .score_table import ScoreSource, check_source
 from .tables import Row, Wanted, no_tasks, object_row, repeated_task
 
+_ID = TASK._replace(option="--task-column (in Python, read_tasks(tasks, task_column=NAME))")
+
 
 def read_tasks(
     path: ScoreSource, *, task_column: str | None = None, rows_at: str | None = None
@@ -34,7 +36,7 @@ def _read(
     path: ScoreSource, task_column: str | None, rows_at: str | None, *, ids_optional: bool
 ) -> dict[str, JsonObject]:
     check_source(path, "the tasks")
-    column, source = TASK.named(task_column), name_source(path, "tasks")
+    column, source = _ID.named(task_column), name_source(path, "tasks")
     with open_table(path, source, Wanted(column, rows_at=rows_at)) as table:
         return _by_id(table.rows, column, source, ids_optional=ids_optional)
 

@@ -107,6 +107,7 @@ def test_tasks_that_differ_or_hold_only_an_id_are_scored(flywheel, tasks):
 
 def test_questions_that_are_their_own_ids_may_share_an_answer(flywheel):
     rows = [{"question": f"Is {n} a number?", "answer": "yes"} for n in range(40)]
+    assert "read_tasks(tasks, task_column=" in refused(BadInput, evaluate, flywheel, rows).reason
     assert evaluate(flywheel, read_tasks(rows, task_column="question"))
 
 
