@@ -136,13 +136,11 @@ def _check_options(given: EvaluationInput) -> None:
 
 
 def _scores(
-    evaluation: Evaluation,
-    baseline: JsonObject | None,
-    candidate: JsonObject,
+    evaluation: Evaluation, baseline: JsonObject | None, candidate: JsonObject
 ) -> tuple[list[PairedScore], str]:
     """Read the scores or run the scorer. Return them with a hash of the tasks, or of their IDs."""
     given, kept = evaluation.given, evaluation.kept
-    if given.tasks is None or given.scorer is None:
+    if given.tasks is None:
         scores = check_scores(
             () if given.scores is None else given.scores,
             Policies(baseline, candidate),
@@ -152,10 +150,8 @@ def _scores(
         return scores, content_id([score.task_id for score in scores])
     from .scorers.run import run_scorer
 
-    champion, tasks = (
-        to_score_against(baseline),
-        plan_tasks(evaluation, Needs(), candidate, copies=2),
-    )
+    champion = to_score_against(baseline)
+    tasks = plan_tasks(evaluation, Needs(), candidate, copies=2)
     if any(group for group, _ in label_tasks(tasks, (), given.group_column).values()):
         reason = "Only a store with criteria can count groups. Keep one task of each group."
         raise BadInput("invalid_argument", reason)
