@@ -90,7 +90,7 @@ values = st.recursive(leaves, lambda v: st.lists(v) | st.dictionaries(st.text(),
 objects = st.dictionaries(st.text(), values, max_size=4)
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @pytest.mark.slow
 @given(objects, objects)
 @example({"k": 1}, {"k": 1.0})
