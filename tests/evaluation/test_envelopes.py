@@ -128,6 +128,25 @@ def test_a_pattern_that_backtracks_for_ever_is_never_left_to_the_library(pattern
     assert "has both" in envelope_violation(unevaluated, {sentence: 1})
 
 
+@pytest.mark.parametrize("frames_above", [0, 100])
+@pytest.mark.parametrize("link", [lambda ref: {"allOf": [ref]}, lambda ref: {"oneOf": [True, ref]}])
+def test_how_deep_a_check_may_go_does_not_depend_on_the_stack(link, frames_above):
+    def check(links, frames):
+        if frames:
+            return check(links, frames - 1)
+        chain = {f"d{n}": link({"$ref": f"#/$defs/d{n + 1}"}) for n in range(links)}
+        schema = {"$ref": "#/$defs/d0", "$defs": chain | {f"d{links}": {"type": "object"}}}
+        return envelope_violation(schema, {})
+
+    assert check(74, frames_above) is None
+    assert "over 150 keywords" in check(75, frames_above)
+
+
+def test_keywords_side_by_side_are_no_depth():
+    either = {"items": {"not": {"type": "string", "enum": ["a"]}, "anyOf": [{"const": 0}, True]}}
+    assert envelope_violation(on_k(**either), {"k": [1] * 200}) is None
+
+
 def test_unique_items_are_not_compared_in_pairs(monkeypatch):
     monkeypatch.setattr(jsonschema._utils, "equal", None)
     items = [{"n": n} for n in range(1_500)]

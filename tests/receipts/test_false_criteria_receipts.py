@@ -106,7 +106,7 @@ def test_a_violation_names_its_place_and_stays_short():
     whole, cut = (envelope_violation(short, {"a": "x" * length}) for length in (286, 287))
     assert whole == f"a: '{'x' * 286}' is too long"
     assert cut == f"a: '{'x' * 99} ... {'x' * 137}' is too long"
-    assert "RecursionError" in envelope_violation({"$ref": "#"}, {})
+    assert "over 150 keywords" in envelope_violation({"$ref": "#"}, {})
 
 
 def test_a_reference_to_another_file_is_never_followed(tmp_path):

@@ -1,7 +1,7 @@
 """The envelope's check under rules 3, which always ends, and takes decimals as they are written.
 
-It is jsonschema's, but for the keywords here. Its work is counted in steps, so that every machine
-gives up at the same point.
+It is jsonschema's, but for the keywords here. Its work is counted in steps and in depth, so that
+every machine gives up at the same point.
 """
 
 from collections.abc import Callable, Hashable, Iterator
@@ -13,6 +13,7 @@ from .patterns import Pattern, UnboundedPattern
 
 MOST_STEPS = 250_000
 MOST_PATTERN_STEPS = 2_000_000
+MOST_DEPTH = 150  # Met before the end of Python's stack, which depends on the caller.
 CANNOT_BE_APPLIED = "the envelope cannot be applied to it"
 _CHARACTERS_IN_A_STEP = 1_000
 
@@ -80,7 +81,7 @@ class _Keywords:
 
     def __init__(self, theirs: dict[str, _Keyword]) -> None:
         self._theirs = theirs
-        self._steps = self._pattern_steps = 0
+        self._steps = self._pattern_steps = self._depth = 0
         self._patterns: dict[str, Pattern] = {}
 
     def all(self) -> dict[str, _Keyword]:
@@ -104,9 +105,15 @@ class _Keywords:
             validator: Any, value: Json, instance: Json, schema: JsonObject
         ) -> Iterator[Any]:
             self._spend(1 + (len(value) // 20 if isinstance(value, list | dict) else 0))
+            if (depth := self._depth) >= MOST_DEPTH:
+                raise _TooCostly(f"that takes over {MOST_DEPTH} keywords, one inside another")
+            self._depth = depth + 1
             for error in keyword(validator, value, instance, schema) or ():
                 self._spend(1 + len(error.message) // _CHARACTERS_IN_A_STEP)
+                self._depth = depth  # The caller may ask for no more errors.
                 yield error
+                self._depth = depth + 1
+            self._depth = depth
 
         return counted
 
