@@ -6,6 +6,7 @@
     ruflo.py      ruflo's rule
     making.py     scores in, receipt out
     findings.py   the one form in which every kind reports, which verdicts.py writes as text
+    looks.py      the one form in which every kind is compared with earlier ones, in memory/
 
 `status` loads the kinds, so each imports what makes, verifies and judges only when it is asked to.
 """

@@ -12,7 +12,7 @@ from ..common.text import counted
 from ..errors import BadInput
 from ..receipts.criteria import wording
 from ..receipts.criteria.model import Criteria, Direction, Goal, goal_level
-from ..receipts.criteria.receipt import FIRST_SCHEMA, CriteriaPayload, CriteriaReceipt
+from ..receipts.criteria.receipt import CriteriaPayload, CriteriaReceipt
 from ..receipts.criteria.report import CriteriaReport, MetricReport
 from ..receipts.exact_policy import CANARY_GATE
 from .base import Evidence, NextTest, Row, Verified
@@ -165,9 +165,8 @@ class CriteriaEvidence(Evidence):
 
         if self.payload.is_hotfix:
             return True
-        tests = verdict if self.payload.schema_version == FIRST_SCHEMA else verdict_v2
-        computed = tests.compute_p_values(tests.compare(criteria, self.payload.scores))
-        payload = replace(self.payload, criteria=criteria, p_values=computed)
+        payload = replace(self.payload, criteria=criteria)
+        payload = replace(payload, p_values=verdict_v2.p_values_of(payload))
         p_values = payload.judged_p_values
         return (
             verdict_v2.decision_of(payload) == "accepted"

@@ -8,10 +8,7 @@ import msgspec
 
 from ..common.canonical import canonical
 from ..common.times import read_time
-from ..common.values import (
-    decode_text,
-    parse_json,
-)
+from ..common.values import decode_text, parse_json
 from ..errors import InvalidReceipt
 
 R = TypeVar("R")

@@ -14,6 +14,10 @@ GROUPS = ["(", "(?:", "(?=", "(?!", "(?i:", "(?s:", "(?m:"]
 REPEATS = ["", "", "", "*", "+", "?", "*?", "{2}", "{1,2}", "{2,}", "{0}"]
 
 
+def free(steps):
+    pass
+
+
 def drawn(chance, levels):
     def part():
         if levels and chance.random() < 0.4:
@@ -30,7 +34,7 @@ def test_it_agrees_with_re():
     chance, matched = random.Random(0), 0
     for _ in range(1_000):
         source = chance.choice(["", "", "(?i)", "(?a)"]) + drawn(chance, 2)
-        pattern = Pattern(source)
+        pattern = Pattern(source, free)
         for size in range(r"\B" in source, 7):  # Pythons differ on \B in an empty text.
             text = "".join(chance.choices("aabA é\n", k=size))
             assert pattern.is_in(text) == bool(re.search(source, text)), (source, text)
@@ -44,9 +48,9 @@ def test_every_python_gives_the_same_answers_in_the_same_steps():
         pattern = Pattern(drawn(chance, 2), steps.append)
         matched += sum(map(pattern.is_in, ["", "ab A", "é\nb", "aab aab" * 30]))
     assert (matched, sum(steps)) == (587, 229_364)
-    assert Pattern(r"\\z").is_in(r"\z") and not Pattern(r"\B").is_in("")
+    assert Pattern(r"\\z", free).is_in(r"\z") and not Pattern(r"\B", free).is_in("")
     with pytest.raises(UnboundedPattern):
-        Pattern(r"a\z")
+        Pattern(r"a\z", free)
 
 
 def violation(pattern, text):

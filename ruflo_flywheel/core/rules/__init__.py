@@ -36,6 +36,13 @@ class Rules(NamedTuple):
     encode: Callable[[Sequence[Step] | JsonObject | None], bytes]
 
 
+_RULES_2 = Rules(
+    transitions_2.decide,
+    eligibility_2.judge,
+    exact_policy.candidate_of,
+    exact_policy.is_named_by,
+    msgspec.json.Encoder().encode,
+)
 RULES: dict[Version, Rules] = {
     1: Rules(
         transitions_1.decide,
@@ -44,20 +51,8 @@ RULES: dict[Version, Rules] = {
         policy.names_policy,
         msgspec.json.Encoder(order="sorted").encode,
     ),
-    2: Rules(
-        transitions_2.decide,
-        eligibility_2.judge,
-        exact_policy.candidate_of,
-        exact_policy.is_named_by,
-        msgspec.json.Encoder().encode,
-    ),
-    3: Rules(
-        transitions_3.decide,
-        eligibility_2.judge,
-        exact_policy.candidate_of,
-        exact_policy.is_named_by,
-        msgspec.json.Encoder().encode,
-    ),
+    2: _RULES_2,
+    3: _RULES_2._replace(decide=transitions_3.decide),
 }
 NEWEST_RULES = RULES[FORMAT_VERSION]
 

@@ -7,12 +7,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ...common.once import once_per_job
-from . import verdict, verdict_v2
+from . import verdict_v2
 from .comparison import Comparison
 from .intervals import gain_interval, tasks_needed
 from .model import Goal, Guardrail, goal_level, guardrail_level
 from .ranged import RangedComparison
-from .receipt import FIRST_SCHEMA, CriteriaPayload
+from .receipt import CriteriaPayload
 from .report import CriteriaReport, MetricReport, MetricVerdict
 from .significance import mean_p
 from .verdict import Slice, reaches
@@ -52,8 +52,7 @@ def report_on(
             look=0,
             waiver=payload.waiver,
         )
-    compare = verdict.compare if payload.schema_version == FIRST_SCHEMA else verdict_v2.compare
-    comparisons = compare(criteria, payload.scores)
+    comparisons = verdict_v2.comparisons_of(payload)
     levels = _Levels(*(goal_level(criteria, test) for test in (None, turn.test, next_turn.test)))
     goals = []
     for index, (goal, p_value) in enumerate(zip(comparisons.goals, p_values.goals, strict=True)):

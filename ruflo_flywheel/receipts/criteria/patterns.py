@@ -33,7 +33,7 @@ class UnboundedPattern(Exception):
 class Pattern:
     """A pattern that gives `spend` the steps of each piece of its work."""
 
-    def __init__(self, pattern: str, spend: Callable[[int], None] = lambda _: None) -> None:
+    def __init__(self, pattern: str, spend: Callable[[int], None]) -> None:
         spend(len(pattern) * 5)
         self._spend, self._text, self._everywhere = spend, "", 1
         self._found: dict[int, int] = {}

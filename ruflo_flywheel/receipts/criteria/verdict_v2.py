@@ -152,6 +152,18 @@ def decision(
     return "accepted" if worthwhile and harmless and checked else "rejected"
 
 
+def comparisons_of(receipt: CriteriaPayload) -> Comparisons:
+    """Pair up the scores in a receipt of either schema, for that schema's tests."""
+    pair_up = verdict.compare if receipt.schema_version == FIRST_SCHEMA else compare
+    return pair_up(receipt.criteria, receipt.scores)
+
+
+def p_values_of(receipt: CriteriaPayload) -> PValues:
+    """Compute the p-values that a receipt of either schema should record."""
+    is_first = receipt.schema_version == FIRST_SCHEMA
+    return (verdict.compute_p_values if is_first else compute_p_values)(comparisons_of(receipt))
+
+
 def decision_of(receipt: CriteriaPayload) -> Literal["accepted", "rejected"]:
     """Decide on all that a receipt of either schema records, with any waiver or early stop."""
     if receipt.unscored:

@@ -21,14 +21,7 @@ from ..ids import check_signature, identified_payload
 from ..measurements import Needs
 from ..parse import check_times, read_receipt
 from . import verdict, verdict_v2
-from .receipt import (
-    FIRST_SCHEMA,
-    NO_P_VALUES,
-    NO_SCORES,
-    SIGNING_DOMAIN,
-    CriteriaPayload,
-    CriteriaReceipt,
-)
+from .receipt import NO_P_VALUES, NO_SCORES, SIGNING_DOMAIN, CriteriaPayload, CriteriaReceipt
 
 
 def verify(
@@ -112,13 +105,9 @@ def _check_waived(payload: CriteriaPayload) -> None:
 
 
 def _check_p_values(payload: CriteriaPayload) -> None:
-    criteria, recorded = payload.criteria, payload.p_values
-    tests = verdict if payload.schema_version == FIRST_SCHEMA else verdict_v2
-    computed = tests.compute_p_values(tests.compare(criteria, payload.scores))
-    if not verdict.p_values_agree(recorded, computed):
-        raise InvalidReceipt(
-            "statistics_mismatch", "payload.pValues", "are not what the scores give"
-        )
+    if not verdict.p_values_agree(payload.p_values, verdict_v2.p_values_of(payload)):
+        problem = "are not what the scores give"
+        raise InvalidReceipt("statistics_mismatch", "payload.pValues", problem)
 
 
 def _check_unscored(payload: CriteriaPayload) -> None:
