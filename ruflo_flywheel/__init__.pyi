@@ -24,6 +24,7 @@ from .core.state import Trust as Trust
 from .core.terms import Term as Term
 from .display.diff import Change as Change
 from .display.events import Event as Event
+from .display.events import History as History
 from .errors import BadInput as BadInput
 from .errors import FlywheelError as FlywheelError
 from .errors import InvalidReceipt as InvalidReceipt
@@ -80,7 +81,6 @@ from .results import EpochView as EpochView
 from .results import EvaluationReceipt as EvaluationReceipt
 from .results import EvidenceBudget as EvidenceBudget
 from .results import Explanation as Explanation
-from .results import History as History
 from .results import Keys as Keys
 from .results import MaterializationResult as MaterializationResult
 from .results import OrderResult as OrderResult

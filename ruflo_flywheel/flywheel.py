@@ -33,7 +33,6 @@ from .results import (
     Diagnosis,
     EvaluationReceipt,
     Explanation,
-    History,
     Keys,
     MaterializationResult,
     OrderResult,
@@ -59,6 +58,7 @@ if TYPE_CHECKING:
     from .audit.verdict import AuditOptions
     from .certificates.answers import Certification
     from .display.diff import Change
+    from .display.events import History
     from .evaluation.criteria_files import CriteriaSource
     from .evaluation.given import EvaluationInput
     from .review.forms import Review
@@ -535,7 +535,7 @@ class Flywheel:
 
         return self._project.store.read(lambda survey: status(self._project, survey))
 
-    def history(self, limit: int | None = None) -> History:
+    def history(self, limit: int | None = None) -> "History":
         """List the signed transactions and the ledger's commits, or the newest `limit` of each."""
         from .operations.queries.history import history_of
 

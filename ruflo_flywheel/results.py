@@ -12,7 +12,6 @@ from .core.ledger import LedgerCommit
 from .core.requests import Loss
 from .core.state import ActivePolicyState, Permissions, ReceiptState, ServedPolicyState, Trust
 from .core.terms import Term
-from .display.events import Event
 from .errors import Refused
 from .receipts.criteria.model import Criteria
 from .receipts.criteria.receipt import CriteriaReceipt
@@ -301,16 +300,6 @@ class PolicySummary(Strict, frozen=True):
     pending_receipts: int | None = None
     code: str | None = None
     reason: str | None = None
-
-
-class History(Strict, frozen=True):
-    """What happened, oldest first: every signed transaction, and the commits of ruflo's ledger."""
-
-    ledger_head: str
-    commits: list[LedgerCommit]
-    kinds: list[str] = []  # For each commit: promote, rollback, repair or import.
-    events: list[Event] = []
-    key_labels: dict[str, str] = {}
 
 
 class ReceiptSummary(Strict, frozen=True, omit_defaults=True):

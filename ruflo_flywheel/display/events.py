@@ -1,6 +1,9 @@
-"""One signed transaction, as `history`, an audit's report and its page all show it."""
+"""Signed transactions, as `history`, an audit's report and its page all show them."""
 
 from dataclasses import dataclass
+
+from ..common.types import Strict
+from ..core.ledger import LedgerCommit
 
 
 # A dataclass with names of one word is a row of a data frame, and the same in JSON.
@@ -27,3 +30,13 @@ class Event:
     label: str | None = None
     meta: dict[str, str] | None = None
     waiver: str | None = None
+
+
+class History(Strict, frozen=True):
+    """What happened, oldest first: every signed transaction, and the commits of ruflo's ledger."""
+
+    ledger_head: str
+    commits: list[LedgerCommit]
+    kinds: list[str] = []  # For each commit: promote, rollback, repair or import.
+    events: list[Event] = []
+    key_labels: dict[str, str] = {}

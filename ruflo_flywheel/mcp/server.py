@@ -9,6 +9,7 @@ from pydantic import Field, StrictBool, StrictInt
 from ..common.types import Strict
 from ..common.values import JsonObject
 from ..display.diff import Change
+from ..display.events import History
 from ..errors import BadInput
 from ..evaluation.given import EvaluationInput
 from ..evaluation.scorers.options import ScorerOptions, check_scorer_options
@@ -20,7 +21,6 @@ from ..inputs.key_sources import read_public_keys, read_signing_key
 from ..operations.promotion.receipt_files import saving_a_stranded_receipt
 from ..results import (
     EvaluationReceipt,
-    History,
     MaterializationResult,
     ReceiptSummary,
     RecoveryResult,

@@ -11,8 +11,7 @@ from ...core.ledger import LedgerCommit
 from ...core.records import Transaction
 from ...core.replay import EMPTY
 from ...core.steps import RecordCommit
-from ...display.events import Event
-from ...results import History
+from ...display.events import Event, History
 from ...storage.journal import Journal
 from .listings import checked_limit
 
