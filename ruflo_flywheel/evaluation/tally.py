@@ -81,7 +81,9 @@ def score_columns(options: ScoreTable, needs: Needs, arm: Arm, *, paired: bool) 
             defaults = [f"{arm.name}Score", arm.name, *(() if paired else [SCORE])]
             column = Column((), defaults, f"--{arm.name}-column")
         else:
-            column = Column(names, [arm.name], f"--metric-column {metric}=NAME")
+            # In one file, a metric's name cannot tell apart two columns such as `old` and `new`.
+            option = f"--{arm.name}-column" if paired else f"--metric-column {metric}=NAME"
+            column = Column(names, [arm.name], option)
         columns.append(column.named(arm.column))
     return columns
 

@@ -32,6 +32,13 @@ def test_no_named_column_stands_in_for_another_metric(column):
     assert "--metric-column latency_ms=NAME" in why(file, file, metric="latency_ms")
 
 
+def test_the_option_that_is_advised_can_name_each_policys_column():
+    file = sheet([("id", "old", "new"), ("a", 0, 1)])
+    assert "--baseline-column" in why(file, metric="f1")
+    assert "--candidate-column" in why(file, metric="f1", baseline_column="old")
+    assert means(file, metric="f1", baseline_column="old", candidate_column="new") == (1, 0, 1)
+
+
 def test_only_unnamed_scores_serve_a_sole_metric():
     assert code(sheet([("id", "baseline_score", "candidate_score"), ("a", 0, 1)]), metric="f1")
     assert means(sheet([("id", "baseline", "candidate"), ("a", 0, 1)]), metric="f1") == (1, 0, 1)
