@@ -61,9 +61,9 @@ def test_a_pattern_may_have_50_levels(group):
     pattern = "a"
     for _ in range(50):
         pattern = group.format(pattern)
-    assert Pattern(pattern).is_in("a")
+    assert steps_of(pattern, "a") > 0
     with pytest.raises(UnboundedPattern, match="over 50 levels"):
-        Pattern(f"({pattern})")
+        steps_of(f"({pattern})")
 
 
 @pytest.mark.parametrize(
