@@ -17,7 +17,7 @@ from ruflo_flywheel.common.text import table
 
 from .mutants import ENDLESS, KILLED, SURVIVED, UNREACHED, WORDING, mutants_by_file
 
-TARGET = 0.9
+TARGET = 0.95
 AREAS = {
     "core": "Rules and replay",
     "receipts": "Gates",
@@ -29,7 +29,7 @@ PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
 
 @click.command()
 @click.option("--budget", default=1.0, help="CPU seconds of tests that a mutant must outlast.")
-@click.option("--only", default="*", help="A pattern of mutants' names, such as '*.replay.*'.")
+@click.option("--only", multiple=True, help="A pattern of mutants' names, such as '*.replay.*'.")
 @click.option("--workers", default=os.cpu_count())
 def main(budget, only, workers):
     """Try every mutant that an earlier run has not killed."""
@@ -39,12 +39,13 @@ def main(budget, only, workers):
         copy_also_copy_files()
         create_mutants(workers)
     tests = config().pytest_add_cli_args_test_selection
-    reach = subprocess.run([*PYTEST, "-p", "tests.mutation.reach", *tests])
+    reach = subprocess.run([*PYTEST, "-p", "tests.mutation.reach", "--quick", *tests])
     if reach.returncode not in (0, 5):  # 5: no test has changed since the last run.
         sys.exit("The tests fail with no mutant.")
     hunt = [*PYTEST, "-p", "tests.mutation.hunt", "-q", "--assert=plain", *tests]
     hunt += [f"--of={workers}"]
-    hunt += [f"--project={os.getcwd()}", f"--budget={budget}", f"--mutants={only}"]
+    hunt += [f"--project={os.getcwd()}", f"--budget={budget}"]
+    hunt += [f"--mutants={pattern}" for pattern in only or ["*"]]
     print("Trying the mutants, which takes some minutes.", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
         hunters = [

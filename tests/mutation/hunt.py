@@ -33,7 +33,7 @@ _MEMORY_BYTES = 4 * 2**30
 def pytest_addoption(parser):
     parser.addoption("--project", type=Path)
     parser.addoption("--budget", type=float)
-    parser.addoption("--mutants")
+    parser.addoption("--mutants", action="append")
     parser.addoption("--worker", type=int)
     parser.addoption("--of", type=int)
 
@@ -66,7 +66,7 @@ def pytest_runtestloop(session):
         files = _files_of(options.worker, options.of)
         for share in _BUDGET_SHARES:
             for path, mutants in files.items():
-                chosen = [mutant for mutant in mutants if fnmatch(mutant.name, options.mutants)]
+                chosen = [m for m in mutants if any(fnmatch(m.name, p) for p in options.mutants)]
                 hunter.hunt_in(path, chosen, share * options.budget)
     return True
 
@@ -85,7 +85,7 @@ class Hunter:
         self._items = {item.nodeid: item for item in session.items}
         reach = json.loads(Path("reach.json").read_text())
         self._reach = {test: reach[test] for test in self._items if test in reach}
-        self._pass_alone = set()
+        self._sound = set()
         self._running = mmap.mmap(-1, 4)  # The child writes here which test it has come to.
 
     def hunt_in(self, path, mutants, budget_s):
@@ -98,19 +98,23 @@ class Hunter:
         for mutant in mutants:
             if mutant.verdict in (KILLED, ENDLESS):
                 continue
-            if mutant.changes_only_wording():
-                verdict = WORDING
-            elif tests := self._tests_for(mutant, merits):
-                verdict, missed = self._run(mutant.name, tests, budget_s)
-                if verdict != SURVIVED:
-                    self._require_that_it_passes_alone(tests[missed])
-                    merits[mutant.function][tests[missed]] += 1 + missed
-            else:
-                verdict = UNREACHED
+            is_wording = mutant.changes_only_wording()
+            verdict = WORDING if is_wording else self._hunt(mutant, merits, budget_s)
             mutant.file.exit_code_by_key[mutant.name] = verdict
         if mutants:
             mutants[0].file.save()
             record.write_text(json.dumps(merits))
+
+    def _hunt(self, mutant, merits, budget_s):
+        """Return a mutant's verdict, and credit the test that killed it."""
+        while tests := self._tests_for(mutant, merits):
+            verdict, missed = self._run(mutant.name, tests, budget_s)
+            if verdict == SURVIVED:
+                return verdict
+            if self._is_sound(tests[missed]):
+                merits[mutant.function][tests[missed]] += 1 + missed
+                return verdict
+        return UNREACHED
 
     def _tests_for(self, mutant, merits):
         """List the tests that run a mutant's line: this function's killers, then the promising.
@@ -119,7 +123,9 @@ class Hunter:
         Each further case of one test function is less so.
         """
         lines, path = set(mutant.lines()), str(mutant.file.path)
-        here, in_file = merits[mutant.function], sum(merits.values(), Counter())
+        here, in_file = merits[mutant.function], Counter()
+        for counts in merits.values():
+            in_file.update(counts)
         by_module, cases_seen, promise = Counter(), Counter(), {}
         for test, merit in in_file.items():
             by_module[test.partition("::")[0]] += merit
@@ -131,10 +137,14 @@ class Hunter:
                 promise[test] = test in here, merit**0.5 / record["seconds"]
         return sorted(promise, key=promise.get, reverse=True)
 
-    def _require_that_it_passes_alone(self, test):
-        if test not in self._pass_alone and self._run("", [test], 0)[0] != SURVIVED:
-            pytest.exit(f"{test} fails with no mutant, so it proves nothing.", 1)
-        self._pass_alone.add(test)
+    def _is_sound(self, test):
+        """Say whether a test passes alone with no mutant. One that does not is used no more."""
+        if test not in self._sound and self._run("", [test], 0)[0] != SURVIVED:
+            print(f"{test} fails with no mutant, so it is left out.", flush=True)
+            del self._reach[test]
+            return False
+        self._sound.add(test)
+        return True
 
     def _run(self, name, tests, budget_s):
         """Run tests under a mutant, in a child. Return the verdict, and the last one's place."""
