@@ -269,18 +269,20 @@ def test_a_store_from_a_backup_knows_that_it_is_adopted(used, cli, stack, monkey
     assert read_served_policy(".").params == BETTER
 
 
-def test_with_no_options_a_model_cannot_promote_with_its_own_key(used, cli, stack):
-    POINTER.unlink()
-    stack.make_project(used)
-    assert cli("adopt-ruflo").code == cli("keygen", "own.pem").code == 0
-    with mcp_tools([*EXEC, *stack.command, "mcp", "start"], os.environ) as tool:
-        given = {"privateKeyPath": "own.pem", "publicKeyPath": "own.pem.pub", "confirm": True}
-        given |= {"anchorManifestPath": "eval/manifest.json", "proposer": "local", "sample": 8}
-        run = tool("metaharness_flywheel", operation="run", **given)["data"]
-        given["receiptId"] = run["receiptId"]
-        promoted = tool("metaharness_flywheel", operation="promote", **given)["data"]
-    assert run["accepted"] and promoted["code"] == "one_call_trust_forbidden"
-    assert read_served_policy(".").params == retrieval.DEFAULTS
+def test_with_no_options_a_model_can_use_neither_the_signers_key_nor_its_own(used, cli, stack):
+    assert cli("adopt-ruflo").code == 0
+    signer, its_own = Flywheel.open(".").keys().signer_key_file, evaluate(BETTER)
+    keys = {"privateKeyPath": signer, "publicKeyPath": f"{signer}.pub"}
+    given_another = os.environ | {"RUFLO_FLYWHEEL_SIGNING_KEY": "other.pem"}
+    for environment, root in ((os.environ, {}), (given_another, {"projectRoot": ".."})):
+        with mcp_tools([*EXEC, *stack.command, "mcp", "start"], environment) as tool:
+            run = tool("metaharness_flywheel", operation="run", **keys, **root)
+            assert not run["success"] and "was not given that key" in run["data"]["reason"]
+            if not root:
+                given = {"receiptId": its_own, "publicKeyPath": "../signer.pub", "confirm": True}
+                promoted = tool("metaharness_flywheel", operation="promote", **given)
+    assert promoted["data"]["code"] == "one_call_trust_forbidden"
+    assert len(Flywheel.open(".").receipts()) == 1 and read_served_policy(".").params == SHIPPED
 
 
 @pytest.mark.parametrize("history", [None, "3.42.5"])

@@ -43,9 +43,9 @@ def shell(script):
     return ran
 
 
-def claudes_server():
+def claudes_server(**variables):
     entry = json.loads(Path(".mcp.json").read_text())["mcpServers"]["claude-flow"]
-    return mcp_tools([entry["command"], *entry["args"]], os.environ | entry["env"])
+    return mcp_tools([entry["command"], *entry["args"]], os.environ | entry["env"] | variables)
 
 
 def hits():
@@ -92,7 +92,7 @@ def test_from_ruflo_init_to_gains_that_its_rule_refuses_and_back_to_ruflo(
     run = printed_json(shell(RUN))
     assert run["promotable"] and ruflos_own_verdict() == "rejected — canary_no_worse"
     assert printed_json(shell(PROMOTE.replace("ID", run["receiptId"])))["servingEpoch"] == 1
-    with claudes_server() as tool:
+    with claudes_server(RUFLO_FLYWHEEL_SIGNING_KEY=signer) as tool:
 
         def flywheel(operation, **given):
             return tool("metaharness_flywheel", operation=operation, **given)["data"]

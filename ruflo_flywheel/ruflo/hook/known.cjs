@@ -23,6 +23,7 @@ const ALL_FUNCTIONS = {
   ],
 };
 const NEEDED_TEXT = {
+  'mcp-tools/metaharness-tools.js': 'export const metaharnessTools',
   'services/flywheel-receipt.js': 'export function createFlywheelReceipt(',
   'services/harness-flywheel.js': 'export const DEFAULT_CONFIG',
 };

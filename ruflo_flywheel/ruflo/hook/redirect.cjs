@@ -1,4 +1,4 @@
-// Sends imports of five of ruflo's modules to our stand-ins.
+// Sends imports of some of ruflo's modules to our stand-ins.
 //
 // A stand-in imports the module that it replaces as `ruflo:PATH`, exports all of it again, and
 // overrides a few functions. It names no export in an import, so it loads under any release.
@@ -10,6 +10,7 @@ const { pathToFileURL } = require('node:url');
 const ORIGINAL = 'ruflo:';
 const STAND_INS = {
   'config/harness-feedback-applier.js': 'applier.mjs',
+  'mcp-tools/metaharness-tools.js': 'tools.mjs',
   'services/flywheel-receipt.js': 'receipt.mjs',
   'services/flywheel-transaction.js': 'transaction.mjs',
   'services/harness-flywheel-generations.js': 'daemon.mjs',
