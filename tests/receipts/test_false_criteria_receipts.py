@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from faultsuite.selftest.stage.criteria_fixtures import criteria, evaluation, receipt
 from faultsuite.selftest.stage.fixtures import key
 from faultsuite.selftest.stage.world import simulated
-from ruflo_flywheel import BadInput, CriteriaReceipt, InvalidReceipt, limits
+from ruflo_flywheel import BadInput, CriteriaReceipt, InvalidReceipt, Unscored, Waiver, limits
 from ruflo_flywheel.common.canonical import canonical
 from ruflo_flywheel.receipts.criteria import verify
 from ruflo_flywheel.receipts.criteria.bounded_envelope import envelope_violation
@@ -31,6 +31,10 @@ def scored(**fields):
     return edited(scores=replace(SCORES, **fields))
 
 
+def stopped(task_ids, groups=None, scores=SCORES):
+    return edited(unscored=Unscored(task_ids, groups), scores=scores)
+
+
 def check_identity(given):
     return verify.check_identity(given, canonical(given))
 
@@ -45,6 +49,8 @@ def check_statistics(given):
 
 FORGED = replace(SOUND, signature=replace(SOUND.signature, key=key("other").key_id))
 WRONG_P = edited(p_values=replace(P_VALUES, goals=[None]))
+HOTFIX, MISSPELT = Waiver("Why", hotfix=True), Waiver("Why", ("cots",))
+GROUPED = replace(SCORES, groups=list("abcdef"))
 FAULTS = [
     (check_candidate, edited(candidate_policy="{ }"), "invalid_field", "payload.candidatePolicy"),
     (check_candidate, edited(candidate_policy="[]"), "invalid_field", "payload.candidatePolicy"),
@@ -65,6 +71,12 @@ FAULTS = [
     (check_statistics, scored(baseline={}), "pairs_mismatch", "payload.scores.baseline"),
     (check_statistics, scored(candidate={}), "pairs_mismatch", "payload.scores.candidate"),
     (check_statistics, scored(slices={"x": []}), "pairs_mismatch", "payload.scores.slices"),
+    (check_statistics, edited(waiver=HOTFIX), "invalid_field", "payload.waiver"),
+    (check_statistics, edited(waiver=MISSPELT), "invalid_field", "payload.waiver.metrics"),
+    (check_statistics, stopped(["t1"]), "pairs_mismatch", "payload.unscored.taskIds"),
+    (check_statistics, stopped(["u"], ["g"]), "pairs_mismatch", "payload.unscored.groups"),
+    (check_statistics, stopped(["u"], scores=GROUPED), "pairs_mismatch", "payload.unscored.groups"),
+    (check_statistics, stopped(["u"], ["g"], GROUPED), "decision_mismatch", "payload.decision"),
 ]
 
 
@@ -91,6 +103,19 @@ def test_a_policy_past_the_limit_is_refused_by_its_source(monkeypatch):
     monkeypatch.setattr(limits, "POLICY_BYTES", 5)
     error = refused(BadInput, verify.check_candidate, SOUND.payload, "new.json", limited=True)
     assert error.code == "limit_exceeded" and "new.json" in error.reason
+
+
+@pytest.mark.parametrize("limit", ["PAIRED_TASKS", "POLICY_BYTES"])
+def test_only_a_new_receipt_is_held_to_the_limits(monkeypatch, limit):
+    monkeypatch.setattr(limits, limit, 5)
+    assert verify.verify(DATA, "new.json", limited=False, statistics=True)[2] == DATA
+    error = refused(BadInput, verify.verify, DATA, "new.json", limited=True, statistics=True)
+    assert error.code == "limit_exceeded" and "new.json" in error.reason
+
+
+def test_a_receipt_that_was_laid_out_anew_is_kept_in_its_canonical_bytes():
+    spaced = msgspec.json.format(DATA)
+    assert verify.verify(spaced, "new.json", limited=True, statistics=True)[2] == DATA
 
 
 def test_bytes_that_are_no_receipt_are_not_under_criteria():
