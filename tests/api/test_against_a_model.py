@@ -119,5 +119,26 @@ def test_after_a_repair_every_epoch_is_rolled_back_to_as_the_model_says(lost, sc
         run.the_model_the_handle_and_a_replay_agree()
 
 
+@pytest.mark.parametrize(("old_key_lost", "served"), [(False, 1), (True, 0)])
+def test_a_repair_keeps_the_policy_only_if_the_kept_key_vouches_for_it(old_key_lost, served):
+    run = Authority()
+    run.submit((30, 0), True, 900, "", at_once=True)
+    run.rotate(1, old_key_lost)
+    run.repair(2, has_witness=True, trusted_again=False)
+    assert run.model.champion.policy == served
+    run.the_model_the_handle_and_a_replay_agree()
+
+
+def test_an_export_leaves_out_an_earlier_policy_whose_receipt_was_lost():
+    run = Authority()
+    run.submit((30, 0), True, 900, "", at_once=True)
+    run.repair(2, has_witness=True, trusted_again=True)
+    run.submit((30, 0), True, 900, "", at_once=True)
+    run.export_and_import()
+    run.rollback(2)
+    assert run.model.champion.policy == 2
+    run.the_model_the_handle_and_a_replay_agree()
+
+
 TestAuthority = pytest.mark.slow(Authority.TestCase)
 TestAuthority.settings = settings(max_examples=40, stateful_step_count=40)

@@ -142,7 +142,7 @@ class Game:
         return Move(
             f"rotate to key {number}",
             lambda w: w.flywheel.rotate_ledger_key(**order).success,
-            lambda m: m.rotate(number),
+            lambda m: m.rotate(number, old_key_lost),
         )
 
     def reset(self, now_ms: int) -> Move:

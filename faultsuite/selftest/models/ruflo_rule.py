@@ -53,6 +53,7 @@ class Model:
     attestor_allowed: bool = False
     not_before: int = 0
     ledger_keys: tuple[int, ...] = (0,)  # The last signs, and the others are retired.
+    keys_lost: int = 0  # The rotations that the old key did not sign.
 
     @property
     def epoch(self) -> int:
@@ -131,17 +132,19 @@ class Model:
         """Trust or distrust the signer."""
         return replace(self, trusted=trusted), True
 
-    def rotate(self, key: int) -> tuple["Model", bool]:
+    def rotate(self, key: int, old_key_lost: bool) -> tuple["Model", bool]:
         """Sign with another ledger key. A retired one may never return."""
         if key in self.ledger_keys:
             return self, key == self.ledger_keys[-1]
-        return replace(self, ledger_keys=(*self.ledger_keys, key)), True
+        keys_lost = self.keys_lost + old_key_lost
+        return replace(self, ledger_keys=(*self.ledger_keys, key), keys_lost=keys_lost), True
 
     def repair(self, kept: "Model", has_witness: bool, now: int) -> tuple["Model", bool]:
         """Go back to the state `kept`, and void whatever the lost part may have touched.
 
-        The served policy stays, under the schema that the kept champion came in under. The epoch
-        and the count of tests go on above any that the pointer or the witness still shows.
+        The served policy stays if the kept ledger key vouches for it, under the schema that the
+        kept champion came in under. The epoch and the count of tests go on above any that the
+        pointer or the witness still shows.
         """
         by_pointer = self.tests_when_served if self.epoch > kept.epoch else 0
         tests = max(kept.tests, by_pointer, self.tests if has_witness else 0) + 1
@@ -149,7 +152,7 @@ class Model:
         wary = replace(
             wary, repaired_epoch=self.epoch + 1, least_count=max(tests, kept.least_count)
         )
-        policy = self.champion.policy
+        policy = (self if self.keys_lost == kept.keys_lost else kept).champion.policy
         served = wary._serve(self.epoch + 1, kept.champion._replace(policy=policy))
         is_kept = policy != kept.champion.policy
         return served._draw_on(kept.budgets.get(policy, 0)) if is_kept else served, True
@@ -157,14 +160,17 @@ class Model:
     def export_and_import(self) -> tuple["Model", bool]:
         """Go through a store of ruflo's, which keeps no trust, no keys and only promoted policies.
 
-        So the first policy survives only as the champion, under the first promotion's schema.
+        So a policy with no receipt, such as the first or one that a repair kept, survives only as
+        the champion, under the first promotion's schema.
         """
-        commits = {number: served for number, served in self.epochs.items() if number > 0}
-        promoted = {number: served for number, served in commits.items() if served.policy > 0}
-        first = Served(0, promoted[min(promoted)].schema if promoted else self.schema)
-        epochs = promoted
-        if self.champion.policy == 0:
-            epochs = dict.fromkeys(commits or [0], first) | promoted
+        promoted = [offer for offer, status in self.statuses.items() if status == "consumed"]
+        first = min(promoted, key=lambda offer: offer.epoch).schema if promoted else self.schema
+        schemas = {self.champion.policy: first} | {offer.policy: offer.schema for offer in promoted}
+        epochs = {
+            number: Served(policy, schemas[policy])
+            for number, (policy, _) in self.epochs.items()
+            if policy in schemas and (number > 0 or self.epoch == 0)
+        }
         return replace(
             self,
             epochs=epochs,
