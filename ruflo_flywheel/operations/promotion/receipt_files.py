@@ -52,10 +52,8 @@ def saving_a_stranded_receipt(name: str | None = None) -> Iterator[None]:
             with suppress(OSError, StorageFailed):  # Then the first failure is the one to report.
                 if name is None:
                     descriptor, name = tempfile.mkstemp(prefix="receipt-", suffix=".json")
-                    with open(descriptor, "wb") as file:
-                        file.write(error.receipt)
-                else:
-                    replace_file(_disk, Path(os.path.realpath(name)), [error.receipt], _PRIVATE)
+                    os.close(descriptor)
+                replace_file(_disk, Path(os.path.realpath(name)), [error.receipt], _PRIVATE)
                 error.reason += (
                     " The finished receipt was saved, so nothing need be scored again: "
                     f"`{Command('register {}', name)}`."
