@@ -89,7 +89,7 @@ def past_of(state: State, policy_id: str) -> Past:
     return Past(*(state.bookmarks.get(_key(kind, policy_id)) for kind in kinds))
 
 
-def looks_at(state: State, baseline_ref: str, candidate_id: str) -> Iterator[int]:
+def comparisons_of(state: State, baseline_ref: str, candidate_id: str) -> Iterator[int]:
     """Yield the ordinals of this period's receipts that compared two policies, newest first."""
     ordinal = state.bookmarks.get(_key("look", state.evidence.number, baseline_ref, candidate_id))
     while ordinal is not None:

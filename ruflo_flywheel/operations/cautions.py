@@ -26,7 +26,7 @@ def is_withdrawn(history: JournalHistory, epoch: Epoch) -> bool:
     return params is not None and bookmarks.past_of(history.state, exact_id(params)).is_withdrawn
 
 
-def policy_cautions(history: JournalHistory, params: JsonObject) -> tuple[Caution, ...]:
+def _rollback_cautions(history: JournalHistory, params: JsonObject) -> tuple[Caution, ...]:
     """Say when, by whom and why a policy was last rolled back, if it ever was."""
     past = bookmarks.past_of(history.state, exact_id(params))
     epoch = None if past.rolled_back is None else history.epoch(past.rolled_back)
@@ -48,7 +48,7 @@ def receipt_cautions(history: JournalHistory, evidence: Evidence) -> tuple[Cauti
     if evidence.waiver and evidence.waiver.hotfix and (rejected := _rejection(history, evidence)):
         reason = f"This candidate was evaluated, and rejected, in the receipt {short(rejected)}."
         found.append(Caution("rejected_before", reason))
-    return *found, *policy_cautions(history, evidence.params)
+    return *found, *_rollback_cautions(history, evidence.params)
 
 
 def _waiver_cautions(evidence: Evidence) -> Iterator[Caution]:
@@ -59,7 +59,7 @@ def _waiver_cautions(evidence: Evidence) -> Iterator[Caution]:
 def _rejection(history: JournalHistory, hotfix: Evidence) -> str | None:
     """Find the newest receipt that scored a hotfix's candidate and baseline, and rejected it."""
     compared = hotfix.payload.baseline_ref, hotfix.payload.candidate_id
-    for ordinal in islice(bookmarks.looks_at(history.state, *compared), _EARLIER_RECEIPTS):
+    for ordinal in islice(bookmarks.comparisons_of(history.state, *compared), _EARLIER_RECEIPTS):
         with suppress(UnreadableReceipt):
             other = evidence_in(history.copy_at(ordinal))
             if other.payload.decision == "rejected" and not (other.waiver and other.waiver.hotfix):
@@ -76,7 +76,7 @@ def epoch_cautions(history: JournalHistory, serving_epoch: int) -> tuple[Caution
     if isinstance(epoch.transaction.intent.request, r.Rollback | r.Repair):
         admitted = bookmarks.past_of(history.state, exact_id(params)).admitted
         epoch = None if admitted is None else history.epoch(admitted)
-    return *policy_cautions(history, params), *(
+    return *_rollback_cautions(history, params), *(
         _promotion_cautions(history, epoch) if epoch else ()
     )
 

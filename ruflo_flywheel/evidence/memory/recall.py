@@ -47,7 +47,8 @@ def recall(
     entry = state.entry(look.receipt_id) if look.receipt_id else None
     own = entry.ordinal if entry else state.receipt_count
     chains = (
-        (n for n in bookmarks.looks_at(state, look.baseline_ref, name) if n < own) for name in names
+        (n for n in bookmarks.comparisons_of(state, look.baseline_ref, name) if n < own)
+        for name in names
     )
     earlier = sorted((n for chain in chains for n in islice(chain, _EARLIER_LOOKS)), reverse=True)
     promoted = islice(_scored_promotions(history), _EPOCHS) if look.baseline_is_assumed else ()
