@@ -11,7 +11,7 @@ from random import Random
 
 from ..disk.fair import Cut, Lost
 from . import explaining
-from .checking import Checker, State
+from .checking import Checker, State, Verdict
 from .explaining import Explanation
 from .images import image_of
 from .injection import Injection
@@ -141,7 +141,7 @@ class Search:
         def still_fails(smaller: State) -> bool:
             nonlocal state, problem
             is_late = time.monotonic() > self.deadline + _GRACE_S
-            if is_late or not (said := self._count(smaller)[0]):
+            if is_late or not (said := self._count(smaller).problem):
                 return False
             state, problem = smaller, said
             return True
@@ -170,7 +170,7 @@ class Search:
         cut = Cut(replay.tree.top, self.recording.ignored)
         return state_of(self.recording, replay, cut, cut.losing(causes))
 
-    def _count(self, state: State) -> tuple[str | None, bool]:
+    def _count(self, state: State) -> Verdict:
         verdict = self.checker.verdict(state)
         self.report.states += verdict.is_new
         self.report.failed += verdict.is_new and bool(verdict.problem)
