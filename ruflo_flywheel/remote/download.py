@@ -18,7 +18,7 @@ from . import config
 from .fetching import LogReader
 from .link import another_store
 from .moves import url_ahead
-from .objects import Objects, remote_of
+from .objects import MISSING, Objects, remote_of
 
 
 class Download:
@@ -65,7 +65,7 @@ def download(
 ) -> Download:
     """Write the newest generation that is open into a journal, or raise why there is none."""
     damage = None
-    for generation in [*sorted(objects.generations.after(0), reverse=True), 0]:
+    for generation in reversed(objects.all_generations()):
         found = Download(objects, generation, pins, witness)
         into.replace(found.chunks(), access)
         if found.is_open:
@@ -106,11 +106,11 @@ def downloads(
 def require_whole(objects: Objects, pins: Iterable[str], state: State) -> None:
     """Raise StoreDamaged unless a fresh checkout could read the whole log, even with no pack."""
     generation = remote_of(state).generation
-    log, problem = objects.log(generation), "the object is missing, though this copy has it"
     if generation and objects.generations.get(generation, 0) is None:
         raise objects.generations.damaged(generation, "the object is missing")
-    if missing := set(range(1, state.transaction_count + 1)).difference(log.after(0)):
-        raise log.damaged(min(missing), problem)
+    folder = objects.log(generation)
+    if missing := set(range(1, state.transaction_count + 1)).difference(folder.after(0)):
+        raise folder.damaged(min(missing), MISSING)
     whole = Download(objects, generation, {*pins, *state.ledger_keys}, None)
     for _ in whole.chunks():
         pass  # Reading them is the check.

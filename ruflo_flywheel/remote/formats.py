@@ -35,7 +35,7 @@ def _older_format(layout: Layout, what: str) -> BadInput:
 
 def require_no_newer_format(objects: Objects) -> None:
     """Raise StoreDamaged if a later release has written any generation of the log."""
-    for generation in (0, *objects.generations.after(0)):
+    for generation in objects.all_generations():
         log = objects.log(generation)
         # A log never goes back to an older format, so its last transaction tells.
         for number in reversed(log.after(0)):

@@ -18,7 +18,7 @@ from ..storage.writer import SharedLog, Writer
 from . import config, formats
 from .fetching import LogReader
 from .moves import missed_move, url_ahead
-from .objects import PACK_TRANSACTIONS, Numbered, Objects, remote_of
+from .objects import MISSING, NOT_OURS, PACK_TRANSACTIONS, Numbered, Objects, remote_of
 from .publishing import Publisher
 from .uploading import newest_transactions, upload, upload_newest_pack
 
@@ -164,12 +164,12 @@ class Link(SharedLog):
         if [found] == newest_transactions(self._journal, state, 1):
             return True
         if found is not None:
-            raise log.damaged(number, "the object is not the transaction that this copy has")
+            raise log.damaged(number, NOT_OURS)
         head = history.transaction_at(state.head_offset)
         has_just_moved = not state.unsigned_count and isinstance(head.intent.request, UseRemote)
         # A move uploads the history first, so a log with no start has been emptied since.
         if not has_just_moved or log.get(1, 0) is None:
-            raise log.damaged(number, "the object is missing, though this copy has it")
+            raise log.damaged(number, MISSING)
         return False
 
     def _require_pinned(self, history: JournalHistory) -> None:

@@ -15,6 +15,8 @@ PACK_TRANSACTIONS = 128
 MAX_OBJECT_BYTES = 2**27
 LATEST = "published/latest"
 CLOSED = b"A repair closed this generation of the log.\n"
+MISSING = "the object is missing, though this copy has it"
+NOT_OURS = "the object is not the transaction that this copy has"
 
 _PROBE = "probe"
 _CREATE_TRIES = 4
@@ -131,9 +133,13 @@ class Objects:
             later |= {g for g in claimed if str(g) < str(generation) and self.log(g).after(0)}
         return [n for g, n in found if g == generation], later
 
+    def all_generations(self) -> list[int]:
+        """List the first generation, and each that a repair has claimed, in order."""
+        return [0, *self.generations.after(0)]
+
     def generations_below(self, end: int) -> list[int]:
-        """List the generations before one: the first, and each that a repair has claimed."""
-        return [number for number in (0, *self.generations.after(0)) if number < end]
+        """List the generations before one."""
+        return [number for number in self.all_generations() if number < end]
 
     def require_create_only(self) -> None:
         """Prove that the server refuses to create an object twice, or raise BadInput."""

@@ -1,6 +1,5 @@
 """Finding what a remote holds that a history leaves out, as it may after a bucket is restored."""
 
-from collections.abc import Iterator
 from io import BytesIO
 
 from ..core.publication import MAX_PUBLICATION_BYTES
@@ -32,8 +31,9 @@ def left_out(objects: Objects, generation: int, ours: Inventory, state: State) -
 def require_no_rival(objects: Objects, ours: Inventory, state: State) -> None:
     """Raise StoreDamaged if another generation, or a publication, shows another history."""
     remedy = f"`{Command('repair --accept-loss')}` keeps one history, and lists what it gives up."
-    for generation in _other_generations(objects, state):
-        if numbers := left_out(objects, generation, ours, state):
+    own = remote_of(state).generation
+    for generation in objects.all_generations():
+        if generation != own and (numbers := left_out(objects, generation, ours, state)):
             problem = "this transaction is not in the copy's history"
             raise objects.log(generation).damaged(numbers[0], problem, remedy)
     publications, newest = objects.publications, remote_of(state).publications
@@ -46,8 +46,3 @@ def require_no_rival(objects: Objects, ours: Inventory, state: State) -> None:
         if serving.chain not in ours.chains and not is_given_up:
             problem = f"followers were given an epoch {epoch} that is not in the copy's history"
             raise publications.damaged(number, problem, remedy)
-
-
-def _other_generations(objects: Objects, state: State) -> Iterator[int]:
-    own = remote_of(state).generation
-    return (generation for generation in [0, *objects.generations.after(0)] if generation != own)

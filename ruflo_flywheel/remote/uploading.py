@@ -1,6 +1,6 @@
 """Putting a journal's transactions into a remote's log, and into its packs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from io import BytesIO
 from itertools import islice
@@ -8,7 +8,7 @@ from itertools import islice
 from ..core.records import HEADER_LINE, read_transaction, split_transactions
 from ..core.state import State
 from ..storage.journal import Journal, read_lines
-from .objects import MAX_OBJECT_BYTES, PACK_TRANSACTIONS, Numbered, Objects
+from .objects import MAX_OBJECT_BYTES, NOT_OURS, PACK_TRANSACTIONS, Numbered, Objects
 
 _PARALLEL_REQUESTS = 16
 _FIRST_WINDOW_BYTES = 2**14
@@ -28,10 +28,9 @@ def upload(
     present = {number for number in log.after(0) if number <= count}
     # The chain makes the highest stand for all before it. Look before anything is added.
     if highest := max(present, default=0):
-        ours = b"".join(islice(_transactions(journal, state), highest - 1, highest))
-        _put(log, highest, ours)
+        _put(log, highest, _transaction(journal, state, highest))
     if last_first and highest < count:
-        _put(log, count, b"".join(islice(_transactions(journal, state), count - 1, count)))
+        _put(log, count, _transaction(journal, state, count))
     if generation:
         objects.generations.take(generation)  # A reader finds a generation by this.
     numbered = enumerate(_transactions(journal, state), 1)
@@ -62,7 +61,7 @@ def upload_packs(packs: Numbered, journal: Journal, state: State) -> None:
 
 def upload_newest_pack(packs: Numbered, journal: Journal, state: State) -> None:
     """Write the pack that ends at `state`, without reading the journal from its start."""
-    if pack := _packed(iter(newest_transactions(journal, state, PACK_TRANSACTIONS))):
+    if pack := _packed(newest_transactions(journal, state, PACK_TRANSACTIONS)):
         packs.create(state.transaction_count, pack)
 
 
@@ -88,13 +87,17 @@ def _transactions(journal: Journal, state: State) -> Iterator[bytes]:
         offset += len(data)
 
 
+def _transaction(journal: Journal, state: State, number: int) -> bytes:
+    return b"".join(islice(_transactions(journal, state), number - 1, number))
+
+
 def _whole(data: bytes, offset: int) -> bytes:
     """Return a transaction's bytes once their checksums hold, so that no damage is spread."""
     read_transaction(BytesIO(data), offset)
     return data
 
 
-def _packed(transactions: Iterator[bytes]) -> bytes | None:
+def _packed(transactions: Iterable[bytes]) -> bytes | None:
     """Join transactions, unless that is too large. A reader then takes them one by one."""
     kept, size = [], 0
     for data in transactions:
@@ -106,4 +109,4 @@ def _packed(transactions: Iterator[bytes]) -> bytes | None:
 
 def _put(log: Numbered, number: int, data: bytes) -> None:
     if log.create(number, data) != data:
-        raise log.damaged(number, "the object is not the transaction that this copy has")
+        raise log.damaged(number, NOT_OURS)
