@@ -1,24 +1,33 @@
 """Which kind of evidence a store makes, and which kind a receipt is."""
 
+from functools import cache
+
 import msgspec
 
 from .. import limits
 from ..core.history import Copy, read_stored
 from ..errors import BadInput, InvalidReceipt
 from ..receipts.criteria.model import Criteria
-from ..receipts.criteria.receipt import SCHEMAS
-from ..receipts.ids import schema_of
+from ..receipts.criteria.receipt import is_under_criteria
 from ..suggestions import Command
 from .base import Evidence, Verified
-from .criteria import CriteriaEvidence
-from .ruflo import RufloEvidence
 
-_BY_SCHEMA: dict[str | None, type[Evidence]] = dict.fromkeys(SCHEMAS, CriteriaEvidence)
+
+@cache
+def _kind(of_criteria: bool) -> type[Evidence]:
+    """Import a kind when it is first met, since a command seldom meets both."""
+    if of_criteria:
+        from .criteria import CriteriaEvidence
+
+        return CriteriaEvidence
+    from .ruflo import RufloEvidence
+
+    return RufloEvidence
 
 
 def kind_for(criteria: Criteria | None) -> type[Evidence]:
     """Return the kind that a store with these criteria makes."""
-    return RufloEvidence if criteria is None else CriteriaEvidence
+    return _kind(criteria is not None)
 
 
 def require_criteria(criteria: Criteria | None, asker: str) -> Criteria:
@@ -32,7 +41,7 @@ def require_criteria(criteria: Criteria | None, asker: str) -> Criteria:
 
 def kind_of(data: bytes) -> type[Evidence]:
     """Return the kind that some bytes claim to be. Unless they name one of ours, it is ruflo's."""
-    return _BY_SCHEMA.get(schema_of(data), RufloEvidence)
+    return _kind(is_under_criteria(data))
 
 
 def admit_receipt(data: bytes, source: str) -> Verified:

@@ -15,9 +15,9 @@ from ..storage.durable import replace_file
 from ..storage.host import Host
 from ..storage.layout import CONFIG_FILE, FILE_BITS, Layout
 from ..storage.store import Store, Upstream
-from ..storage.writer import Writer
 
 if TYPE_CHECKING:
+    from ..storage.writer import Writer
     from .link import Link
     from .objects import Objects
 
@@ -54,7 +54,7 @@ class RemoteUpstream(Upstream):
             self._objects[url] = Objects(self.host.open_bucket(url), url)
         return self._objects[url]
 
-    def catch_up(self, writer: Writer, *, may_upload: bool) -> None:
+    def catch_up(self, writer: "Writer", *, may_upload: bool) -> None:
         """Append what others have committed, and refuse a copy from before there was a remote."""
         if writer.state.remote:
             if may_upload:

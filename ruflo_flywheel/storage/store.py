@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from ..core.history import JournalHistory
 from ..core.records import Malformed
@@ -24,7 +24,9 @@ from .layout import Layout
 from .pointer import NO_POINTER
 from .shelter import is_sheltered, shelter
 from .survey import Survey, check_newest_head, survey
-from .writer import SharedLog, Writer
+
+if TYPE_CHECKING:
+    from .writer import SharedLog, Writer
 
 T = TypeVar("T")
 
@@ -38,7 +40,7 @@ _READERS_PATIENCE_S = 1.0  # How long a read waits for the lock, to store what i
 class Done(NamedTuple):
     """What came of a transaction. With neither steps nor failures, it was done already."""
 
-    writer: Writer
+    writer: "Writer"
     before: State
     asked: Asked
     steps: Sequence[Step]
@@ -70,11 +72,13 @@ class Upstream:
         """Say whether the remote shows anything but this history."""
         return False
 
-    def catch_up(self, writer: Writer, *, may_upload: bool) -> None:
+    def catch_up(self, writer: "Writer", *, may_upload: bool) -> None:
         """Append what others have committed. If it `may_upload`, finish a move that was cut."""
 
-    def link(self) -> SharedLog:
+    def link(self) -> "SharedLog":
         """Return the link through which one writer commits and publishes."""
+        from .writer import SharedLog
+
         return SharedLog()
 
     def mend(self, store: "Store", damage: StoreDamaged) -> bool:
@@ -86,7 +90,7 @@ class Upstream:
 
 
 def _commit(
-    writer: Writer, request: Asked | Callable[[Writer], Asked], find_key: KeyFinder
+    writer: "Writer", request: Asked | Callable[["Writer"], Asked], find_key: KeyFinder
 ) -> tuple[State, Asked, Sequence[Step], Sequence[Term]]:
     """Ask until it is decided. Returns the state before, what was asked, the steps and failures."""
     while True:
@@ -112,7 +116,7 @@ class Store:
 
     def transact(
         self,
-        request: Asked | Callable[[Writer], Asked],
+        request: Asked | Callable[["Writer"], Asked],
         answer: Callable[[Done], T],
         find_key: KeyFinder = no_key,
         *,
@@ -129,7 +133,7 @@ class Store:
         `whole`. A `keyless` one neither signs nor serves, and so may start from any checkpoint.
         """
 
-        def attempt(writer: Writer) -> T:
+        def attempt(writer: "Writer") -> T:
             writer.settle()
             self._upstream.catch_up(writer, may_upload=True)
             before, asked, steps, failures = _commit(writer, request, find_key)
@@ -146,7 +150,7 @@ class Store:
     def catch_up(self, *, whole: bool = False, serve: bool = False) -> None:
         """Settle the journal, fetch what is new and perhaps `serve` it. The remote is only read."""
 
-        def attempt(writer: Writer) -> None:
+        def attempt(writer: "Writer") -> None:
             writer.settle()
             self._upstream.catch_up(writer, may_upload=False)
             if serve:
@@ -203,7 +207,9 @@ class Store:
                     raise
                 met.add(damage.reason)
 
-    def _as_writer(self, action: Callable[[Writer], T], *, keyless: bool, whole: bool) -> T:
+    def _as_writer(self, action: Callable[["Writer"], T], *, keyless: bool, whole: bool) -> T:
+        from .writer import Writer
+
         disk, layout = self.host.disk, self.layout
 
         def run_from(start: Start) -> T:

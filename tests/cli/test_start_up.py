@@ -18,16 +18,24 @@ PROGRAM = """if True:
     print(json.dumps([code, sorted(set(sys.modules) - before)]))
 """
 LIBRARIES = {*packages_distributions()} - {"ruflo_flywheel", "typing_extensions", "_cffi_backend"}
-SLOW_STANDARD = {"asyncio", "concurrent", "logging", "multiprocessing", "statistics", "subprocess"}
+SLOW_STANDARD = {
+    "asyncio",
+    "concurrent",
+    "dataclasses",
+    "logging",
+    "multiprocessing",
+    "statistics",
+    "subprocess",
+}
 OTHER_WORK = (
     *("audit", "ruflo.bridge", "evaluation", "legacy", "mcp", "review", "serving"),
     *("operations.setup", "operations.orders", "operations.promotion.register"),
-    *("receipts.criteria.findings", "receipts.criteria.intervals"),
+    *("display", "evidence.findings", "receipts.criteria.findings", "receipts.criteria.intervals"),
     *("remote.link", "remote.objects", "storage.bucket_clients", "storage.gitignore"),
 )
 WRITING = (
     *("core.rules", "receipts.parse", "receipts.ruflo.verify", "receipts.criteria.verdict"),
-    *("operations.promotion.standing", "storage.lock"),
+    *("operations.promotion.standing", "storage.lock", "storage.writer"),
 )
 
 
