@@ -6,17 +6,16 @@ import click
 
 from ..certificates.answers import Certification, CertifiedPromotion, Verification
 from ..certificates.verifying import verify_certificate
-from ..common.canonical import MAX_INTEGER
 from ..common.text import clipped, labelled, table
 from ..evidence.verdicts import metrics_table
 from .frame import Call, Reply, command, outcome
-from .options import FILE, PLACE, file_option
+from .options import COUNT, FILE, PLACE, file_option
 
 _LONGEST_NOTE = 500
 
 
 @command("certify", "certify 8 --out epoch-8.json", reads=True)
-@click.argument("epoch", type=click.IntRange(0, MAX_INTEGER))
+@click.argument("epoch", type=COUNT)
 @click.option("--out", type=PLACE, required=True, metavar="FILE", help="Where to write it.")
 def certify(call: Call, epoch: int, out: str) -> Reply:
     """Write a certificate, which proves one promotion to someone who has no journal."""

@@ -2,6 +2,7 @@
 
 import click
 
+from ..suggestions import PROGRAM
 from .frame import Call, Reply, command
 
 
@@ -14,5 +15,5 @@ def completion(_: Call, shell: str) -> Reply:
     root = click.get_current_context().find_root().command
     completer = get_completion_class(shell)
     assert completer is not None
-    script = completer(root, {}, "ruflo-flywheel", "_RUFLO_FLYWHEEL_COMPLETE").source()
+    script = completer(root, {}, PROGRAM, "_RUFLO_FLYWHEEL_COMPLETE").source()
     return Reply({"script": script}, script.splitlines())

@@ -1,7 +1,6 @@
 """The command `doctor`."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import click
 from msgspec.structs import replace
@@ -10,9 +9,8 @@ from ..common.text import table
 from ..errors import BadInput
 from ..operations.queries.policies import policy_names
 from ..results import Diagnosis
-from ..storage.durable import reporting
 from ..storage.host import SYSTEM
-from ..storage.layout import find_any_project, store_names
+from ..storage.layout import store_names
 from .frame import Call, Reply, command
 
 
@@ -41,8 +39,7 @@ def doctor(call: Call, revoked: str) -> Reply:
 def _names(call: Call) -> list[str | None]:
     if call.name is not None:
         return [call.name]
-    with reporting(Path(), writing=False):
-        root = Path(call.project_root or find_any_project(Path.cwd(), SYSTEM.disk))
+    root = call.root_of_any_store()
     try:
         return policy_names(root, SYSTEM.disk) or [None]
     except BadInput:  # A mistake in flywheel.toml must not keep the stores here from their checks.

@@ -56,11 +56,7 @@ _receipt_options = joined(
 )
 
 
-@command(
-    "evaluate",
-    "evaluate --candidate new.json --scores scores.csv",
-    writes=True,
-)
+@command("evaluate", "evaluate --candidate new.json --scores scores.csv", writes=True)
 @file_option("--candidate", required=True, help="The policy to try.")
 @score_options
 @file_option("--tasks", help="Instead of scores: held-out tasks with IDs, for --scorer.")

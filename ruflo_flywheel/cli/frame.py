@@ -18,7 +18,7 @@ from ..refusals import told_by_caller
 from ..results import Outcome
 from ..storage.durable import reporting
 from ..storage.host import SYSTEM
-from ..storage.layout import checked_name, find_project
+from ..storage.layout import checked_name, find_any_project, find_project
 from ..suggestions import FOR_RUFLO, PROGRAM, store_options
 from .options import FILE, PLACE, pins_option_as
 from .output import print_json, say
@@ -97,6 +97,11 @@ class Call(NamedTuple):
         """Return the project that was named, or else the nearest one."""
         with reporting(Path(), writing=False):
             return self.project_root or find_project(Path.cwd(), SYSTEM.disk, self.name)
+
+    def root_of_any_store(self) -> Path:
+        """Return the project that was named, or else the nearest with a store of any name."""
+        with reporting(Path(), writing=False):
+            return Path(self.project_root or find_any_project(Path.cwd(), SYSTEM.disk))
 
     @property
     def can_ask(self) -> bool:

@@ -4,15 +4,13 @@ from collections.abc import Iterator
 
 import click
 
-from ..common.canonical import MAX_INTEGER
 from ..common.text import short, table
 from ..display.events import Event
 from ..results import ReceiptSummary
 from .frame import Call, Reply, command
+from .options import COUNT
 
-_limit_option = click.option(
-    "--limit", type=click.IntRange(0, MAX_INTEGER), metavar="N", help="Only the newest N."
-)
+_limit_option = click.option("--limit", type=COUNT, metavar="N", help="Only the newest N.")
 
 
 @command("history", "history --limit 10", reads=True)

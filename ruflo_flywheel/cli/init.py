@@ -62,7 +62,7 @@ def init(call: Call, policy: str | None, **given: Any) -> Reply:
     reply = describe_new_store(
         Flywheel.create(call.here, name=call.name, policy=first, **given, **call.handle_options)
     )
-    if call.handle_options["ledger_key"] is None:
+    if call.ledger_key is None:
         return reply
     reminder = (
         "The store does not remember --ledger-key. Give it to each promotion and order too, "

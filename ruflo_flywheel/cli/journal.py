@@ -8,12 +8,11 @@ from typing import Any
 import click
 
 from ..audit.listing import JournalLine
-from ..common.canonical import MAX_INTEGER
 from ..common.text import table
 from ..common.times import write_time
 from ..operations.queries.replay import KINDS
 from .frame import Call, Reply, command
-from .options import time_option
+from .options import COUNT, time_option
 from .output import compact_json
 
 
@@ -29,7 +28,7 @@ from .output import compact_json
     help=f"One of {', '.join(KINDS)}.",
 )
 @click.option("--containing", metavar="TEXT", help="Only records with this text, such as an ID.")
-@click.option("--limit", type=click.IntRange(0, MAX_INTEGER), metavar="N", help="Stop after N.")
+@click.option("--limit", type=COUNT, metavar="N", help="Stop after N.")
 def journal(call: Call, limit: int | None, **filters: Any) -> Reply:
     """List the journal's records with their offsets. Works on a damaged file."""
     lines = islice(call.open().journal(**filters), limit)

@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from ..common.canonical import MAX_INTEGER
+
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
@@ -20,6 +22,7 @@ class _Path(click.Path):
 
 FILE = _Path(allow_dash=True, readable=False)  # Read once, so it may be standard input.
 PLACE = _Path(readable=False)
+COUNT = click.IntRange(0, MAX_INTEGER)
 
 
 def joined(*decorators: Decorator) -> Decorator:

@@ -1,14 +1,10 @@
 """The command `list`."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from ..common.text import short, table
 from ..flywheel import list_policies
 from ..results import PolicySummary
-from ..storage.durable import reporting
-from ..storage.host import SYSTEM
-from ..storage.layout import find_any_project
 from .frame import Call, Reply, command
 
 _UNNAMED = "(unnamed)"
@@ -17,9 +13,8 @@ _UNNAMED = "(unnamed)"
 @command("list", "list")
 def list_stores(call: Call) -> Reply:
     """List the project's policies. Each is a store of its own, which --name chooses."""
-    with reporting(Path(), writing=False):
-        root = call.project_root or find_any_project(Path.cwd(), SYSTEM.disk)
-    found = [policy for policy in list_policies(root) if call.name in (None, policy.name)]
+    policies = list_policies(call.root_of_any_store())
+    found = [policy for policy in policies if call.name in (None, policy.name)]
     if not found:
         call.open()  # Its refusal says what is missing, and how to make it.
     return Reply(found, _lines(found), 3 if any(policy.code for policy in found) else 0)

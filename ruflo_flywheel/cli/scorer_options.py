@@ -1,4 +1,4 @@
-"""The options of `evaluate` and `mcp` that say how a scorer is run, and what is said of a run."""
+"""The options that say how a scorer is run, and what is said of a run."""
 
 import sys
 from collections.abc import Iterator

@@ -17,6 +17,7 @@ from .. import __version__
 from ..common.values import Json, JsonObject
 from ..errors import FlywheelError
 from ..redaction import without_private_keys
+from ..suggestions import PROGRAM
 from .progress import Progress
 from .schemas import result_schema
 from .workers import Workers
@@ -31,7 +32,7 @@ class TypedServer(MCPServer[Any]):
     """A server whose tools refuse unknown arguments, and stop when they are cancelled."""
 
     def __init__(self, instructions: str) -> None:
-        super().__init__("ruflo-flywheel", version=__version__, instructions=instructions)
+        super().__init__(PROGRAM, version=__version__, instructions=instructions)
         self._result_schemas: dict[str, JsonObject] = {}
         self._workers = Workers()
 

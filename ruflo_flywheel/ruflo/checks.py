@@ -7,10 +7,10 @@ from functools import partial
 from ..operations.project import Project
 from ..operations.upkeep.doctor import NamedCheck, Unwell
 from ..storage.durable import reporting
-from ..suggestions import Command
+from ..suggestions import PROGRAM, Command
 from . import adoption, retrieval
 from .installed import find_package, release_in
-from .mcp_entries import COMMAND, McpConfig
+from .mcp_entries import McpConfig
 from .measured import unmeasured
 from .stores import second_history, second_history_remedy
 
@@ -52,8 +52,8 @@ def _still_adopted(
 
 
 def _on_path(project: Project) -> str:
-    if McpConfig(project.host.disk, project.layout.root).routed() and not shutil.which(COMMAND):
-        problem = f".mcp.json starts `{COMMAND}`, which is not on PATH."
+    if McpConfig(project.host.disk, project.layout.root).routed() and not shutil.which(PROGRAM):
+        problem = f".mcp.json starts `{PROGRAM}`, which is not on PATH."
         raise Unwell(problem, "Install it where your MCP client finds it, such as with pipx.")
     return "Nothing that .mcp.json needs of us is missing."
 

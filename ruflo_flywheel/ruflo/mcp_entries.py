@@ -15,8 +15,8 @@ from ..common.values import Json, JsonObject, check_value, decode_text, parse_js
 from ..errors import BadInput
 from ..storage.disk import Disk
 from ..storage.durable import replace_file
+from ..suggestions import PROGRAM
 
-COMMAND = "ruflo-flywheel"
 _EXEC = ["exec", "--"]
 # A word that starts ruflo: a package as npx takes it, an installed command, or its script.
 _RUFLO = re.compile(
@@ -25,7 +25,7 @@ _RUFLO = re.compile(
 )
 # A word that may come before that: a program that starts another, or its option.
 _LAUNCHER = re.compile(
-    rf"(.*[/\\])?(npx|npm|pnpm|yarn|bunx|node|cmd|{COMMAND})(\.cmd|\.exe)?|exec|dlx|/c|-.*"
+    rf"(.*[/\\])?(npx|npm|pnpm|yarn|bunx|node|cmd|{PROGRAM})(\.cmd|\.exe)?|exec|dlx|/c|-.*"
 )
 _FETCHER = re.compile(r"(.*[/\\])?(npx|npm|pnpm|yarn|bunx)(\.cmd|\.exe)?")
 
@@ -66,7 +66,7 @@ class McpConfig:
         for _, entry in _ruflo_entries(document):
             if not _is_routed(entry):
                 words = [*_EXEC, entry["command"], *entry.get("args", [])]
-                entry.update(command=COMMAND, args=words)
+                entry.update(command=PROGRAM, args=words)
         self._write(self._encode(document))
 
     def unroute(self, original: bytes | None) -> None:
@@ -126,4 +126,4 @@ def _command_line(entry: Json) -> list[str]:
 
 def _is_routed(entry: JsonObject) -> bool:
     words = entry.get("args", [])
-    return Path(entry["command"]).stem == COMMAND and words[:1] == ["exec"] and "--" in words[:-1]
+    return Path(entry["command"]).stem == PROGRAM and words[:1] == ["exec"] and "--" in words[:-1]
