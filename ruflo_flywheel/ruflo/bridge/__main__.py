@@ -48,18 +48,20 @@ _OPERATIONS: dict[str, Callable[..., object]] = {
 }
 
 # What the operations import only when they are first called.
-_SIGNATURES = "cryptography.hazmat.primitives.asymmetric.ed25519"
-_KEY_FILES = "cryptography.hazmat.primitives.serialization"
+_FOR_ALL = (
+    "cryptography.hazmat.primitives.asymmetric.ed25519",
+    ".evidence.criteria",
+    ".evidence.ruflo",
+)
 _FOR_READING = (
-    _SIGNATURES,
+    *_FOR_ALL,
     ".operations.queries.status",
     ".operations.queries.listings",
     ".operations.promotion.promotable",
     ".ruflo.stores",
 )
 _FOR_PROMOTING = (
-    _SIGNATURES,
-    _KEY_FILES,
+    *_FOR_ALL,
     "numpy",
     ".operations.queries.explain",
     ".operations.promotion.promote",
