@@ -5,14 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from ...common.canonical import content_id
 from ...common.text import short
-from ...common.values import Json, JsonObject
+from ...common.values import Json, JsonObject, check_value
 from ...errors import BadInput
 from ...evidence.kinds import kind_for
 from ...flywheel import Flywheel
 from ...receipts.exact_policy import CANARY_GATE
+from ...receipts.ruflo.policy import encode_fractions
 from ...suggestions import Command
-from .. import mediation
 from ..measured import require_measured
 from ..retrieval import ANCHOR
 
@@ -67,13 +68,15 @@ def finish_run(flywheel: Flywheel, run: JsonObject, defaults: JsonObject) -> Jso
     """
     status = flywheel.status()
     champion = status.params or defaults
-    ran_champion = mediation.is_baseline(run["baselineRef"], champion, defaults)
+    ran_champion = _is_baseline(run["baselineRef"], champion, defaults)
     if ran_champion and run["candidatePolicy"] == defaults | champion:
         return _no_receipt("No candidate beat the champion on the tuning tasks.")
     if has_ruflos_rule(flywheel):
         is_named = ran_champion and status.params is not None
         baseline_ref = status.state.active_champion_ref if is_named else run["baselineRef"]
-        evidence = mediation.signable(run.get("evidence"))
+        # ruflo's evaluator leaves floats in its evidence, and its signer refuses them.
+        called = "The evidence"
+        evidence = encode_fractions(check_value(run.get("evidence"), called), called)
         return {"mended": {"baselineRef": baseline_ref, "evidence": evidence}}
     if not ran_champion:
         return _no_receipt("The champion changed while ruflo ran. Run it again.")
@@ -83,6 +86,14 @@ def finish_run(flywheel: Flywheel, run: JsonObject, defaults: JsonObject) -> Jso
         if error.code not in NOT_KEPT:
             raise
         return _no_receipt(error.reason)
+
+
+def _is_baseline(baseline_ref: str, params: JsonObject, defaults: JsonObject) -> bool:
+    """Say whether ruflo ran the champion. It names the floats, which is not the champion's ID."""
+    try:
+        return baseline_ref == content_id({**defaults, **params})
+    except ValueError:  # An integer past 2**53, which ruflo cannot have run as it is.
+        return False
 
 
 def _judge(flywheel: Flywheel, run: JsonObject, champion: JsonObject) -> JsonObject:
