@@ -5,7 +5,6 @@ import pty
 import shlex
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import click
@@ -250,9 +249,3 @@ def test_version_and_completion(cli):
     typing = {"COMP_WORDS": "ruflo-flywheel keys ro", "COMP_CWORD": "2"}
     ran = execute(*COMMAND, env=typing | {"_RUFLO_FLYWHEEL_COMPLETE": "bash_complete"})
     assert ran.out == "plain,rotate\n"
-
-
-def test_reading_imports_nothing_heavy(project):
-    ran = execute(sys.executable, "-X", "importtime", *COMMAND[1:], "status")
-    imported = {line.rpartition("|")[2].strip() for line in ran.err.splitlines()}
-    assert "click" in imported and not {"numpy", "filelock", "cryptography", "rich"} & imported

@@ -69,3 +69,26 @@ main()
 )
 def test_ctrl_c_during_an_import_ends_the_command_in_silence(moment):
     assert execute(sys.executable, "-c", INTERRUPTED_IMPORT.format(moment), "-h") == (130, "", "")
+
+
+LEFT_TO_DO = """
+import atexit, os, threading
+from ruflo_flywheel.cli.start import main
+
+{}
+main()
+"""
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        "atexit.register(os.write, 2, b'done')",
+        "threading.Thread(target=lambda: (threading.main_thread().join(), os.write(2, b'done')))"
+        ".start()",
+    ],
+    ids=["an exit handler", "a thread"],
+)
+def test_the_quick_exit_leaves_no_work_undone(work):
+    ran = execute(sys.executable, "-c", LEFT_TO_DO.format(work), "--version")
+    assert (ran.code, ran.err) == (0, "done") and ran.out.startswith("ruflo-flywheel ")
