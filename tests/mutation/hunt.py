@@ -14,6 +14,7 @@ import time
 from collections import Counter, defaultdict
 from contextlib import chdir, suppress
 from fnmatch import fnmatch
+from functools import lru_cache
 from pathlib import Path
 
 import pytest
@@ -85,7 +86,8 @@ class Hunter:
         self._items = {item.nodeid: item for item in session.items}
         reach = json.loads(Path("reach.json").read_text())
         self._reach = {test: reach[test] for test in self._items if test in reach}
-        self._sound = set()
+        self._tests_in = lru_cache(1)(self._list_tests_in)
+        self._sound, self._unsound = set(), set()
         self._running = mmap.mmap(-1, 4)  # The child writes here which test it has come to.
 
     def hunt_in(self, path, mutants, budget_s):
@@ -120,28 +122,37 @@ class Hunter:
         """List the tests that run a mutant's line: this function's killers, then the promising.
 
         A test is promising if it is quick, and it or its module has killed others in this file.
-        Each further case of one test function is less so.
+        Each further case of one test function is less so, as is each that runs the same lines.
         """
-        lines, path = set(mutant.lines()), str(mutant.file.path)
+        lines = set(mutant.lines())
         here, in_file = merits[mutant.function], Counter()
         for counts in merits.values():
             in_file.update(counts)
-        by_module, cases_seen, promise = Counter(), Counter(), {}
+        by_module, seen, promise = Counter(), Counter(), {}
         for test, merit in in_file.items():
             by_module[test.partition("::")[0]] += merit
-        for test, record in self._reach.items():
-            if not lines.isdisjoint(record["lines"].get(path, ())):
+        for test, run, seconds in self._tests_in(str(mutant.file.path)):
+            if test not in self._unsound and not lines.isdisjoint(run):
                 module, function = test.partition("::")[0], test.partition("[")[0]
-                cases_seen[function] += 1
-                merit = (1 + in_file[test]) * (1 + by_module[module]) / cases_seen[function]
-                promise[test] = test in here, merit**0.5 / record["seconds"]
+                seen[function] += 1
+                seen[run] += 1
+                merit = (1 + in_file[test]) * (1 + by_module[module]) / seen[function]
+                promise[test] = test in here, merit**0.5 / seconds / seen[run]
         return sorted(promise, key=promise.get, reverse=True)
+
+    def _list_tests_in(self, path):
+        """List the tests that run a file, the quickest first, with their lines and their times."""
+        return [
+            (test, frozenset(record["lines"][path]), record["seconds"])
+            for test, record in sorted(self._reach.items(), key=lambda row: row[1]["seconds"])
+            if path in record["lines"]
+        ]
 
     def _is_sound(self, test):
         """Say whether a test passes alone with no mutant. One that does not is used no more."""
         if test not in self._sound and self._run("", [test], 0)[0] != SURVIVED:
             print(f"{test} fails with no mutant, so it is left out.", flush=True)
-            del self._reach[test]
+            self._unsound.add(test)
             return False
         self._sound.add(test)
         return True
