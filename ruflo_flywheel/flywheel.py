@@ -692,9 +692,7 @@ class Flywheel:
 
         With no epoch, that is the last champion that was not itself rolled back. After a rollback
         this changes nothing. With `expect_epoch`, it is refused unless that epoch is the one
-        served, so that a repeat cannot undo what someone else has promoted meanwhile. Without it,
-        a recent rollback to the same epoch, with this reason and actor, is not made a second time.
-
+        served, so that a repeat cannot undo what someone else has promoted meanwhile.
         It is refused if a file that the policy names has changed, unless `accept_changed_files`.
         """
         from .operations.changed_files import FileCheck

@@ -58,34 +58,6 @@ def test_a_rollback_serves_the_old_champion_as_a_new_epoch(world):
     assert world.flywheel.revoke(OTHER_ID, **ORDER).code == "receipt_not_found"
 
 
-def test_a_repeated_rollback_to_a_named_epoch_does_not_undo_a_later_promotion(world):
-    world.advance(1)
-    assert world.flywheel.rollback(0, **ORDER)
-    world.advance(2)
-    late = world.open().rollback(0, **ORDER)
-    assert late.code == "epoch_not_current" and "made as epoch 2" in late.reason
-    assert "rollback --to-epoch 0 --expect-epoch 3" in late.reason
-    assert served(world) == (3, policy(2))
-    assert world.flywheel.rollback(0, expect_epoch=3, **ORDER).code == "done"
-    assert world.flywheel.rollback(0, **ORDER).code == "unchanged"
-
-
-def test_going_back_and_forth_with_no_promotion_between_is_no_repeat(world):
-    world.advance(1)
-    assert [world.flywheel.rollback(epoch, **ORDER).code for epoch in (0, 1, 0, 1)] == ["done"] * 4
-
-
-@pytest.mark.parametrize(
-    "other", [{"reason": "slow again"}, {"actor": "oncall"}, {"to_epoch": None}, {"to_epoch": 2}]
-)
-def test_another_rollback_to_the_same_champion_is_no_repeat(world, other):
-    world.advance(1)
-    assert world.flywheel.rollback(0, **ORDER)
-    world.advance(2)
-    assert world.flywheel.rollback(**ORDER | {"to_epoch": 0} | other)
-    assert served(world) == (4, policy(0))
-
-
 @pytest.mark.parametrize(
     ("change", "code"),
     [

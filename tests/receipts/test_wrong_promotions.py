@@ -219,7 +219,7 @@ def test_one_change_cannot_get_its_test_back_twice():
     evaluate(world, 9, outcomes(wins=2))
     for _ in range(3):
         fix_a_typo(world, 1)
-        assert world.flywheel.rollback(**ORDER).success and spent(world) == 1
+        assert world.flywheel.rollback(0, **ORDER).success and spent(world) == 1
 
 
 def test_a_maintenance_change_shows_the_loss_since_the_last_gain():

@@ -128,7 +128,7 @@ class _Run:
             epoch = rng.randrange(model.epoch + 2)
             return _Move(
                 f"rollback {epoch}",
-                lambda w: w.flywheel.rollback(epoch, expect_epoch=model.epoch, **ORDER),
+                lambda w: w.flywheel.rollback(epoch, **ORDER),
                 lambda m: m.rollback(epoch),
             )
         return self._order(offer)

@@ -41,7 +41,7 @@ class Game:
         self.start = Model("g0", "s0", {0: Served(0, "s0")})
         self.marks: dict[int, Model] = {}  # A length of the journal, and the store at that length.
         self.offers: dict[Offer, str] = {}
-        self._numbers, self._rollbacks = itertools.count(1), itertools.count(1)
+        self._numbers = itertools.count(1)
 
     def enter(self, world: World) -> None:
         """Prepare a world for this game's moves, as after a restart."""
@@ -109,11 +109,9 @@ class Game:
 
     def rollback(self, epoch: int) -> Move:
         """Roll back to an epoch, which need not exist."""
-        # With the reason of an earlier rollback, it would be taken for a repeat.
-        order: dict[str, Any] = {**ORDER, "reason": f"{next(self._rollbacks):04}"}
         return Move(
             f"rollback {epoch}",
-            lambda w: w.flywheel.rollback(epoch, **order).success,
+            lambda w: w.flywheel.rollback(epoch, **ORDER).success,
             lambda m: m.rollback(epoch),
         )
 

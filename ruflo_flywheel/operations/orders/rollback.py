@@ -1,8 +1,5 @@
 """Serving an earlier champion again, as a new epoch."""
 
-from itertools import dropwhile, islice
-
-from msgspec import UNSET
 from msgspec.structs import replace
 
 from ...common.exact import exact_id
@@ -22,8 +19,6 @@ from ..changed_files import FileCheck
 from ..project import Project
 from .giving import Mandate
 
-_EPOCHS_COMPARED = 20  # A repeat comes soon, and a rollback must not cost more as history grows.
-
 
 def rollback(
     project: Project,
@@ -34,7 +29,7 @@ def rollback(
 ) -> OrderResult:
     """Go back to the champion of an epoch, or with None to the previous one.
 
-    With `expect_epoch`, only that epoch is replaced. Without it, a repeat is known by its order.
+    With `expect_epoch`, only that epoch is replaced.
     """
     is_possible = to_epoch is None or 0 <= to_epoch < 2**53
     way_out = "Epochs count from 0. To go back to the previous champion, name none."
@@ -49,9 +44,6 @@ def rollback(
         if not isinstance(target, int):
             return target
         order = checked(r.Rollback(mandate.reason, mandate.actor, target))
-        may_be_a_repeat = to_epoch is not None and expect_epoch is None
-        if may_be_a_repeat and (refusal := _late_repeat(writer.history, order)):
-            return refusal
         cautions = "".join(f" {found.reason}" for found in epoch_cautions(writer.history, target))
         return vetted(writer.history, order, files)
 
@@ -95,27 +87,6 @@ def _unless_done(history: JournalHistory, expected: int, to_epoch: int | None) -
     return failed("servingEpoch", "epoch_not_current", reason, str(expected), str(current))
 
 
-def _late_repeat(history: JournalHistory, order: r.Rollback) -> Term | None:
-    """Refuse an order that was carried out already, if it would now undo a later promotion."""
-    state, current = history.state, history.state.active.serving_epoch
-    for epoch in dropwhile(_is_a_rollback, islice(history.epochs(), _EPOCHS_COMPARED)):
-        given = epoch.transaction.intent.request
-        is_same = isinstance(given, r.Rollback) and replace(given, changed_files=UNSET) == order
-        if is_same and exact_id(epoch.params) != state.policy_id:
-            number = epoch.raised.serving_epoch
-            again = Command(
-                "rollback --to-epoch {} --expect-epoch {} --reason TEXT --confirm",
-                order.to_epoch,
-                current,
-            )
-            reason = (
-                f"This rollback, with the same actor and reason, was made as epoch {number}. Epoch "
-                f"{current} has come since, so nothing changed. To undo that too, run `{again}`."
-            )
-            return failed("servingEpoch", "epoch_not_current", reason, str(number), str(current))
-    return None
-
-
 def previous_epoch(history: JournalHistory) -> int | Term | None:
     """Find the last other champion that was not itself rolled back.
 
@@ -136,10 +107,6 @@ def previous_epoch(history: JournalHistory) -> int | Term | None:
             return epoch.raised.serving_epoch
     reason = "There is no earlier champion to go back to."
     return failed("toEpoch", "epoch_not_found", reason, "an earlier epoch", None)
-
-
-def _is_a_rollback(epoch: Epoch) -> bool:
-    return isinstance(epoch.transaction.intent.request, r.Rollback)
 
 
 def _changed_the_champion(epoch: Epoch) -> bool:
