@@ -56,6 +56,12 @@ def test_a_long_text_and_a_wide_range_of_characters_cost_more_steps():
     assert steps_of("[\u0100-\U0010ffff]") - steps_of("[a-b]") == 2**16 // 4
 
 
+def test_the_patterns_of_names_are_counted_for_additional_properties_too(monkeypatch):
+    monkeypatch.setattr(bounded_envelope, "MOST_STEPS", 21)
+    schema = {"patternProperties": {"^n": True}, "additionalProperties": False}
+    assert "over 21 steps" in violation(schema, NAMES)
+
+
 @pytest.mark.parametrize("group", ["({})", "(?={})", "(?:{}|bc)", "(?:{})?"])
 def test_a_pattern_may_have_50_levels(group):
     pattern = "a"
@@ -73,6 +79,8 @@ def test_a_pattern_may_have_50_levels(group):
         ({"pattern": r"a\z"}, "a", r"has \z"),
         ({"patternProperties": {"^a": {"maximum": 1}}}, {"ab": 2}, "k.ab: 2 is greater"),
         ({"uniqueItems": True}, [[1], [1.0]], "non-unique"),
+        ({"additionalProperties": {"maximum": 1}}, {"ab": 2}, "k.ab: 2 is greater"),
+        ({"$ref": "#/nowhere"}, 1, "ReferencingError)"),
         ({"allOf": [DRAFT_7]}, 1, "names another draft"),
         ({"allOf": [{"patternProperties": {}}], "unevaluatedProperties": True}, 1, "has both"),
     ],
@@ -88,6 +96,7 @@ def test_a_violation_says_what_stands_in_the_way(schema, value, words):
         ({"enum": [DRAFT_7], "examples": [DRAFT_7]}, DRAFT_7),
         ({"uniqueItems": True}, [1, True, [1], [True], {"a": 0}, {"a": False}, ["boolean", 1]]),
         ({"uniqueItems": False}, [1, 1]),
+        ({"multipleOf": 0.1}, 0.7),
         ({"allOf": [{"$schema": "https://json-schema.org/draft/2020-12/schema"}]}, 1),
     ],
 )
