@@ -17,7 +17,7 @@ from ruflo_flywheel.core.signing import seal
 from ruflo_flywheel.storage import checkpoint
 from ruflo_flywheel.storage import journal as journals
 from ruflo_flywheel.storage.disk import Access
-from ruflo_flywheel.storage.store import Store
+from ruflo_flywheel.storage.store import Store, Upstream
 from ruflo_flywheel.storage.witness import write_witness
 from tests.support.disks import calls_during
 from tests.support.journals import transactions
@@ -191,3 +191,49 @@ def test_a_disk_error_names_the_store_and_says_whether_anything_may_have_changed
     ]:
         reason = refused(StorageFailed, run, fail).reason
         assert reason.startswith(f"{world.layout.folder}: Input/output") and outcome in reason
+
+
+@pytest.mark.parametrize("options", [{}, {"serve": True}])
+def test_catching_up_switches_the_pointer_only_if_it_is_asked_to_serve(options):
+    world, handle = opened()
+    world.put(POINTER, None)
+    handle.catch_up(**options)
+    assert (world.get(POINTER) is not None) == bool(options)
+    calls = calls_during(world, lambda: handle.catch_up(**options))
+    assert any(call.name == "rename" for call, _ in calls) == bool(options)
+
+
+def test_catching_up_starts_from_any_checkpoint_unless_it_serves_or_wants_the_whole(replayed):
+    for options, numbers in [({}, 0), ({"serve": True}, 4), ({"whole": True}, 4)]:
+        world, handle = opened()
+        save(world, STATES[3])
+        assert len(replayed(lambda _, h=handle, **given: h.catch_up(**given), **options)) == numbers
+
+
+def test_damage_that_comes_back_is_mended_only_once():
+    class Mending(Upstream):
+        def mend(self, store, damage):
+            mended.append(damage.problem)
+            return len(mended) < 9
+
+    def fail(_):
+        raise StoreDamaged("journal_damaged", JOURNAL, 0, "second" if mended else "first")
+
+    world, mended = opened()[0], []
+    refused(StoreDamaged, Store(world.layout, world.host, 7, Mending()).read, fail)
+    assert mended == ["first", "second"]
+
+
+@pytest.mark.parametrize(
+    "error", [OSError(errno.ENOSPC, "Full"), StoreDamaged("journal_damaged", JOURNAL, 0, "problem")]
+)
+def test_a_checkpoint_that_cannot_be_written_fails_no_transaction(monkeypatch, error):
+    tries = []
+
+    def fail(*given):
+        tries.append(given)
+        raise error
+
+    monkeypatch.setattr(checkpoint, "EVERY_TRANSACTIONS", 3)
+    monkeypatch.setattr("ruflo_flywheel.storage.store.save_checkpoint", fail)
+    assert reset(opened(SIGNED)[0], 0).success and tries
