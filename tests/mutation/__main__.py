@@ -40,8 +40,9 @@ def main(budget, only, workers):
         create_mutants(workers)
     tests = config().pytest_add_cli_args_test_selection
     reach = subprocess.run([*PYTEST, "-p", "tests.mutation.reach", "--quick", *tests])
-    if reach.returncode not in (0, 5):  # 5: no test has changed since the last run.
-        sys.exit("The tests fail with no mutant.")
+    # 1: a test failed, and so is not used. 5: no test has changed since the last run.
+    if reach.returncode not in (0, 1, 5):
+        sys.exit("The tests could not be run.")
     hunt = [*PYTEST, "-p", "tests.mutation.hunt", "-q", "--assert=plain", *tests]
     hunt += [f"--of={workers}"]
     hunt += [f"--project={os.getcwd()}", f"--budget={budget}"]

@@ -15,7 +15,9 @@ from collections import Counter, defaultdict
 from contextlib import chdir, suppress
 from fnmatch import fnmatch
 from functools import lru_cache
+from importlib import import_module
 from pathlib import Path
+from pkgutil import walk_packages
 
 import pytest
 from hypothesis import Phase, settings
@@ -62,6 +64,7 @@ def pytest_runtestloop(session):
     if not Path(ruflo_flywheel.__file__).is_relative_to(Path.cwd()):
         pytest.exit(f"The tests import {ruflo_flywheel.__file__}, which has no mutants.", 1)
     options, hunter = session.config.option, Hunter(session)
+    _import_the_product()
     gc.freeze()
     with chdir(options.project):
         files = _files_of(options.worker, options.of)
@@ -70,6 +73,13 @@ def pytest_runtestloop(session):
                 chosen = [m for m in mutants if any(fnmatch(m.name, p) for p in options.mutants)]
                 hunter.hunt_in(path, chosen, share * options.budget)
     return True
+
+
+def _import_the_product():
+    """Import what the product imports only when it is used, or each child would do so again."""
+    for module in walk_packages(ruflo_flywheel.__path__, "ruflo_flywheel."):
+        if module.name.split(".")[1] not in ("__main__", "cli", "mcp", "search"):
+            import_module(module.name)
 
 
 def _files_of(worker, workers):
@@ -119,9 +129,9 @@ class Hunter:
         return UNREACHED
 
     def _tests_for(self, mutant, merits):
-        """List the tests that run a mutant's line: this function's killers, then the promising.
+        """List the tests that run a mutant's line, the most promising first.
 
-        A test is promising if it is quick, and it or its module has killed others in this file.
+        A test is promising if it is quick, and has killed others in this function or this file.
         Each further case of one test function is less so, as is each that runs the same lines.
         """
         lines = set(mutant.lines())
@@ -137,7 +147,7 @@ class Hunter:
                 seen[function] += 1
                 seen[run] += 1
                 merit = (1 + in_file[test]) * (1 + by_module[module]) / seen[function]
-                promise[test] = test in here, merit**0.5 / seconds / seen[run]
+                promise[test] = (10 if test in here else 1) * merit**0.5 / seconds / seen[run]
         return sorted(promise, key=promise.get, reverse=True)
 
     def _list_tests_in(self, path):
