@@ -6,6 +6,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
+from inspect import unwrap
 from pathlib import Path
 from random import Random
 from types import FrameType
@@ -51,7 +52,7 @@ PARTS = {
     "Sealing and replaying": (seal,),
     "Making the proof and the pointer": (Writer.serve,),
 }
-_PART_OF = {function.__code__: part for part, functions in PARTS.items() for function in functions}
+_PART_OF = {unwrap(each).__code__: part for part, functions in PARTS.items() for each in functions}
 WORKS = {
     "Evaluate and promote": (ours.evaluate, "criteria"),
     "Register and promote": (ours.promote, "ours"),
