@@ -1,11 +1,9 @@
 """Ed25519 keys and signatures. A key's ID is its public bytes, so PEM spelling never matters.
 
-cryptography is imported where it is used, because commands that only read do not need it. Its
-reader of PEM is slow to import, so that gets only keys that are not as every tool writes them.
+cryptography is imported where it is used, because commands that only read do not need it.
 """
 
 import base64
-from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, Annotated, Self
 
@@ -20,12 +18,6 @@ if TYPE_CHECKING:
 KEY_PREFIX = "ed25519:"
 KEY_ID_PATTERN = r"^ed25519:[0-9a-f]{64}\Z"
 KeyId = Annotated[str, Meta(pattern=KEY_ID_PATTERN)]
-
-# What comes before a key's 32 bytes, in DER (RFC 8410).
-_DER_PREFIXES = {
-    "PRIVATE": bytes.fromhex("302e020100300506032b657004220420"),
-    "PUBLIC": bytes.fromhex("302a300506032b6570032100"),
-}
 
 
 class SigningKey:
@@ -45,8 +37,6 @@ class SigningKey:
     @classmethod
     def from_pem(cls, pem: bytes, source: str) -> Self:
         """Read a private key, or raise BadInput that names `source` and never the key."""
-        if seed := _bytes_in(pem, "PRIVATE"):
-            return cls.from_seed(seed)
         from cryptography.exceptions import UnsupportedAlgorithm
         from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
         from cryptography.hazmat.primitives.serialization import load_pem_private_key
@@ -67,7 +57,9 @@ class SigningKey:
 
     def to_pem(self) -> bytes:
         """Write the key as unencrypted PKCS #8."""
-        return _pem(self._key.private_bytes_raw(), "PRIVATE").encode()
+        from cryptography.hazmat.primitives import serialization as s
+
+        return self._key.private_bytes(s.Encoding.PEM, s.PrivateFormat.PKCS8, s.NoEncryption())
 
     def sign(self, domain: str, body: bytes) -> str:
         """Sign `body` for one purpose, its `domain`, and return the signature in base64."""
@@ -90,8 +82,6 @@ def signature_holds(key_id: str, domain: str, body: bytes, signature: str) -> bo
 @lru_cache(maxsize=16)
 def key_id_from_pem(pem: bytes, source: str) -> str:
     """Return the ID of a public key, or raise BadInput that names `source`."""
-    if public := _bytes_in(pem, "PUBLIC"):
-        return KEY_PREFIX + public.hex()
     from cryptography.exceptions import UnsupportedAlgorithm
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
     from cryptography.hazmat.primitives.serialization import load_pem_public_key
@@ -109,24 +99,11 @@ def key_id_from_pem(pem: bytes, source: str) -> str:
 
 def public_pem(key_id: str) -> str:
     """Write the public key that an ID stands for."""
-    return _pem(_public_bytes(key_id), "PUBLIC")
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+    from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
-
-def _pem(key: bytes, kind: str) -> str:
-    if len(key) != 32:
-        raise ValueError("An Ed25519 key has 32 bytes.")
-    body = base64.b64encode(_DER_PREFIXES[kind] + key).decode()
-    return f"-----BEGIN {kind} KEY-----\n{body}\n-----END {kind} KEY-----\n"
-
-
-def _bytes_in(pem: bytes, kind: str) -> bytes | None:
-    """Return a key's 32 bytes, if `_pem` would write just these lines for them."""
-    lines = pem.splitlines()
-    with suppress(IndexError, ValueError):
-        key = base64.b64decode(lines[1])[-32:]
-        if lines == _pem(key, kind).encode().splitlines():
-            return key
-    return None
+    key = Ed25519PublicKey.from_public_bytes(_public_bytes(key_id))
+    return key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode()
 
 
 def _public_bytes(key_id: str) -> bytes:
