@@ -27,6 +27,7 @@ SLOW_STANDARD = {
     "statistics",
     "subprocess",
 }
+FOR_PEM = {"bcrypt", "dataclasses"}  # cryptography's reader of keys imports these.
 OTHER_WORK = (
     *("audit", "ruflo.bridge", "evaluation", "legacy", "mcp", "review", "serving"),
     *("operations.setup", "operations.orders", "operations.promotion.register"),
@@ -67,11 +68,11 @@ def test_promote_under_criteria_loads_no_numpy(project):
     receipt_id = criteria_fixtures.submit(project, criteria_fixtures.evaluation(1))
     assert imported("status")[0] == {"click", "msgspec"}
     libraries, ours = imported("promote", receipt_id, "--confirm")
-    assert libraries - {"bcrypt"} == {"click", "cryptography", "msgspec"}
+    assert libraries - FOR_PEM == {"click", "cryptography", "msgspec"}
     assert [name for name in ours if name.startswith(OTHER_WORK)] == []
 
 
 def test_promote_of_ruflos_receipt_adds_only_numpy(project):
     libraries, ours = imported("promote", project.submit(1), "--confirm")
-    assert libraries - {"bcrypt"} == {"click", "cryptography", "msgspec", "numpy"}
+    assert libraries - FOR_PEM == {"click", "cryptography", "msgspec", "numpy"}
     assert [name for name in ours if name.startswith(OTHER_WORK)] == []
