@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from ..common.text import counted
-from ..core.hashed_table import KEY_BYTES
 from ..core.state import RECEIPT_ROWS
 from .judging import Judged
 from .ledger import Vouched
@@ -23,7 +22,7 @@ def disclosures(certificate: Certificate, vouched: Vouched, judged: Judged) -> I
     if rotations := len(vouched.rotations):
         yield f"{counted(rotations, 'rotation')} of the ledger key: when, by whom and why"
     yield from _of_the_summaries(vouched)
-    rows = len(certificate.receipt_path.rows) // 2 // (KEY_BYTES + RECEIPT_ROWS.size)
+    rows = len(certificate.receipt_path.rows) // 2 // RECEIPT_ROWS.shape.row_bytes
     if rows > 1:
         yield f"The ID, status and times of {counted(rows - 1, 'other receipt')}, with no scores"
 

@@ -11,7 +11,8 @@ from ..common.ed25519 import KeyId
 from ..common.types import ContentId, Count, Milliseconds, Name, Strict
 from ..common.values import JsonObject
 from ..receipts.criteria.model import Criteria
-from .hashed_table import HashedTable, RowFormat
+from .hashed_table import KEY_BYTES, HashedTable, RowFormat
+from .rows import Shape
 from .table import Table
 
 Version = Literal[1, 2, 3]  # A transaction under rules N is in format N.
@@ -154,8 +155,8 @@ def _unpack_receipt(row: bytes) -> ReceiptEntry:
 
 
 # From format 2 on, a head signs hashes of these bytes, so they are part of the format.
-RECEIPT_ROWS = RowFormat(_RECEIPT_ROW.size, _pack_receipt, _unpack_receipt)
-COUNTER_ROWS = RowFormat[int](8, lambda count: count.to_bytes(8), int.from_bytes)
+RECEIPT_ROWS = RowFormat(Shape(KEY_BYTES, _RECEIPT_ROW.size), _pack_receipt, _unpack_receipt)
+COUNTER_ROWS = RowFormat[int](Shape(KEY_BYTES, 8), lambda count: count.to_bytes(8), int.from_bytes)
 BOOKMARK_BYTES = 16  # Of a key.
 
 

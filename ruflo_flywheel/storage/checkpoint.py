@@ -18,14 +18,15 @@ import msgspec
 
 from ..common.exact import exact_id
 from ..common.types import Count, Strict
-from ..core.hashed_table import KEY_BYTES, NODE_BYTES, HashedTable, SavedTree
+from ..core.hashed_table import NODE_BYTES, HashedTable, SavedTree
 from ..core.head_members import with_state
 from ..core.records import FIRST_CHAIN, Malformed, decode_line, encode_line
+from ..core.rows import Shape, merge_rows, split_rows
 from ..core.state import BOOKMARK_BYTES, COUNTER_ROWS, RECEIPT_ROWS, EpochEntry, State, Summary
 from ..core.table import StaleIndex, Table
 from .disk import Access, Disk
 from .durable import replace_file
-from .index import Index, Section, Shape, merge_rows, paginate, split_rows
+from .index import Index, Section, paginate
 from .journal import Journal, read_lines
 from .layout import FILE_BITS, Layout
 
@@ -36,9 +37,9 @@ _MOST_RECENT_ROWS = 1_500
 _COPY_KEY, _EPOCH = struct.Struct(">QI"), struct.Struct(">QqQ")
 # The sections of a file, in order.
 _SHAPES = (
-    Shape(KEY_BYTES, RECEIPT_ROWS.size),
+    RECEIPT_ROWS.shape,
     Shape(1, NODE_BYTES),
-    Shape(KEY_BYTES, COUNTER_ROWS.size),
+    COUNTER_ROWS.shape,
     Shape(1, NODE_BYTES),
     Shape(_COPY_KEY.size, 8),
     Shape(8, _EPOCH.size),
@@ -77,8 +78,8 @@ class _SavedRows(NamedTuple):
     def get(self, key: Any) -> Any:
         """Return the value of a key, or None."""
         packed = self.pack_key(key)
-        value = self.rows.rows_between(packed, packed).get(packed)
-        return None if value is None else self.unpack(value)
+        row = self.rows.rows_between(packed, packed)
+        return self.unpack(row[len(packed) :]) if row else None
 
 
 _HEADER = msgspec.json.Decoder(_Header)

@@ -1,34 +1,16 @@
 """Sorted rows of fixed width in a file, checksummed by page so that a lookup reads only a few."""
 
 import zlib
-from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import takewhile
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
+from ..core.rows import Shape, merge_rows, place_of, split_rows
 from ..core.table import StaleIndex
 from .disk import Disk
 
 _PAGE_BYTES = 4096
 _CHECKSUM_BYTES = 4
-
-
-class Shape(NamedTuple):
-    """The sizes of one table's keys and values. Keys sort as their bytes do."""
-
-    key_bytes: int
-    value_bytes: int
-
-    @property
-    def row_bytes(self) -> int:
-        """Return the size of a key with its value."""
-        return self.key_bytes + self.value_bytes
-
-    @property
-    def page_rows(self) -> int:
-        """Return how many rows share one checksum."""
-        return max(1, _PAGE_BYTES // self.row_bytes)
+_GUESSES = 4  # After so many, a search halves what is left, in case the keys are spread unevenly.
 
 
 class Section:
@@ -40,13 +22,21 @@ class Section:
         self._disk, self._path, self._offset, self._salt = disk, path, offset, salt
         self.count, self.shape = count, shape
         self._pages: dict[int, bytes] = {}
-        self._page_count = -(-count // shape.page_rows)
-        self._stride = shape.page_rows * shape.row_bytes + _CHECKSUM_BYTES
+        self._page_count = -(-count // _page_rows(shape))
+        self._stride = _page_rows(shape) * shape.row_bytes + _CHECKSUM_BYTES
         self.end = offset + count * shape.row_bytes + self._page_count * _CHECKSUM_BYTES
 
-    def rows_from(self, key: bytes) -> Iterator[bytes]:
-        """Read the rows in order, from the first whose key is not below this one."""
-        return map(self._row, range(bisect_left(range(self.count), key, key=self._row), self.count))
+    def rows_between(self, lowest: bytes, highest: bytes) -> bytes:
+        """Read the rows whose keys lie in this range, both ends included."""
+        if not self.count:
+            return b""
+        number = self._page_for(lowest)
+        rows = self._page(number)
+        while self._last_key(number) < highest and number + 1 < self._page_count:
+            number += 1
+            rows += self._page(number)
+        start, stop = (place_of(rows, key, self.shape) for key in (lowest, highest + b"\0"))
+        return rows[start:stop]
 
     def all_rows(self) -> bytes:
         """Read and check every row, joined."""
@@ -54,14 +44,34 @@ class Section:
         starts = range(0, self._page_count * self._stride, self._stride)
         return b"".join(self._check(data[s : s + self._stride], self._offset + s) for s in starts)
 
-    def _row(self, number: int) -> bytes:
-        page, row = divmod(number, self.shape.page_rows)
-        if page not in self._pages:
-            start = self._offset + page * self._stride
+    def _page_for(self, key: bytes) -> int:
+        """Find the page where a key would be. Keys are hashes or counts, so guesses come close."""
+        wanted, first, last = int.from_bytes(key), 0, self._page_count - 1
+        below, above = 0, int.from_bytes(self._last_key(last))
+        guesses = 0
+        while first < last and wanted <= above:
+            pages, guesses = last - first + 1, guesses + 1
+            ahead = pages * (wanted - below) // (above - below + 1)
+            number = first + (ahead if guesses <= _GUESSES else pages // 2)
+            starts = int.from_bytes(self._page(number)[: len(key)])
+            ends = int.from_bytes(self._last_key(number))
+            if wanted < starts:
+                last, above = max(first, number - 1), starts
+            elif wanted > ends:
+                first, below = number + 1, ends
+            else:
+                return number
+        return last
+
+    def _last_key(self, number: int) -> bytes:
+        return self._page(number)[-self.shape.row_bytes :][: self.shape.key_bytes]
+
+    def _page(self, number: int) -> bytes:
+        if number not in self._pages:
+            start = self._offset + number * self._stride
             data = self._read(start, min(start + self._stride, self.end))
-            self._pages[page] = self._check(data, start)
-        width = self.shape.row_bytes
-        return self._pages[page][row * width : (row + 1) * width]
+            self._pages[number] = self._check(data, start)
+        return self._pages[number]
 
     def _read(self, start: int, end: int) -> bytes:
         try:
@@ -85,41 +95,28 @@ class Index:
     def __init__(self, sections: Sequence[Section]) -> None:
         self._sections = sections
 
-    def rows_between(self, lowest: bytes, highest: bytes) -> dict[bytes, bytes]:
-        """Return the rows whose keys lie in this range, both ends included."""
-        size, rows = len(lowest), {}
-        for section in reversed(self._sections):
-            for row in takewhile(lambda row: row[:size] <= highest, section.rows_from(lowest)):
-                rows[row[:size]] = row[size:]
+    def rows_between(self, lowest: bytes, highest: bytes) -> bytes:
+        """Read the rows whose keys lie in this range, both ends included."""
+        *newer, oldest = self._sections
+        rows, shape = oldest.rows_between(lowest, highest), oldest.shape
+        for section in reversed(newer):
+            rows = merge_rows(rows, split_rows(section.rows_between(lowest, highest), shape), shape)
         return rows
-
-
-def merge_rows(rows: bytes, changes: Mapping[bytes, bytes], shape: Shape) -> bytes:
-    """Splice a few rows into many without unpacking the many."""
-    width, size = shape.row_bytes, shape.key_bytes
-    starts = range(0, len(rows), width)
-    parts, taken = [], 0
-    for key in sorted(changes):
-        at = width * bisect_left(starts, key, taken // width, key=lambda s: rows[s : s + size])
-        parts += [rows[taken:at], key, changes[key]]
-        taken = at + width if rows[at : at + size] == key else at
-    return b"".join([*parts, rows[taken:]])
-
-
-def split_rows(rows: bytes, shape: Shape) -> dict[bytes, bytes]:
-    """Turn joined rows into values by key."""
-    width, size = shape.row_bytes, shape.key_bytes
-    return {rows[s : s + size]: rows[s + size : s + width] for s in range(0, len(rows), width)}
 
 
 def paginate(rows: bytes, shape: Shape, salt: int, offset: int) -> bytes:
     """Cut joined rows into pages, each with its checksum, to be written at `offset`."""
-    parts, size = [], shape.page_rows * shape.row_bytes
+    parts, size = [], _page_rows(shape) * shape.row_bytes
     for start in range(0, len(rows), size):
         page = rows[start : start + size]
         parts += [page, _checksum(page, salt, offset)]
         offset += len(page) + _CHECKSUM_BYTES
     return b"".join(parts)
+
+
+def _page_rows(shape: Shape) -> int:
+    """Count the rows that share one checksum."""
+    return max(1, _PAGE_BYTES // shape.row_bytes)
 
 
 def _checksum(rows: bytes, salt: int, offset: int) -> bytes:

@@ -30,7 +30,8 @@ class Kept(NamedTuple):
     rows: dict
 
     def rows_between(self, lowest, highest):
-        return {key: row for key, row in self.rows.items() if lowest <= key <= highest}
+        rows = sorted(self.rows.items())
+        return b"".join(key + value for key, value in rows if lowest <= key <= highest)
 
 
 def saved(rows=None, nodes=None):
@@ -83,3 +84,12 @@ def test_a_path_with_parts_from_another_table_shows_nothing(parts):
     path = TABLE.put(IDS[0], 9).path_to(IDS[0])[:parts] + TABLE.path_to(IDS[0])[parts:]
     with pytest.raises(ValueError, match="does not lead to the root"):
         value_on_path(COUNTER_ROWS, TABLE.root, IDS[0], *path)
+
+
+def test_a_key_whose_bytes_lie_across_other_rows_is_not_found_there():
+    first, second = id_of("041"), id_of("0417")
+    across = f"sha256:0410{'0' * 12}{second[7:55]}"  # The first's value, and the second's start.
+    table = HashedTable(COUNTER_ROWS).put(first, 0x0410 << 48).put(second, 1)
+    assert key_of(across) in table.path_to(across)[0]
+    assert table.get(across) is None
+    assert table.put(across, 2).get(across) == 2

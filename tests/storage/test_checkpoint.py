@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from functools import partial
 
 import pytest
 from hypothesis import given
@@ -15,11 +16,12 @@ from ruflo_flywheel import (
     StoreDamaged,
 )
 from ruflo_flywheel.core.replay import EMPTY
+from ruflo_flywheel.core.rows import Shape, merge_rows, split_rows
 from ruflo_flywheel.core.state import Trust
 from ruflo_flywheel.core.table import StaleIndex, Table
 from ruflo_flywheel.storage import checkpoint
 from ruflo_flywheel.storage.disk import Access
-from ruflo_flywheel.storage.index import Index, Section, Shape, merge_rows, paginate, split_rows
+from ruflo_flywheel.storage.index import Index, Section, paginate
 from tests.support.disks import calls_during, failing
 from tests.support.journals import served, transactions
 from tests.support.refusals import refused
@@ -68,13 +70,37 @@ def test_a_lookup_reads_a_few_pages_of_an_index(world):
     index = Index([Section(world.disk, world.base / "index", 0, count, shape, salt=7)])
 
     def between(lowest, highest):
-        return index.rows_between(lowest.to_bytes(8), highest.to_bytes(8))
+        return split_rows(index.rows_between(lowest.to_bytes(8), highest.to_bytes(8)), shape)
 
-    assert len(calls_during(world, lambda: between(12_346, 12_346))) <= 10
+    assert len(calls_during(world, lambda: between(12_346, 12_346))) <= 3
     assert between(0, 2) == packed({0: 0, 2: 1}) and between(12_345, 12_347) == packed(
         {12_346: 6_173}
     )
     assert between(12_345, 12_345) == between(2 * count, 2 * count) == {}
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        range(5, 600, 3),
+        [n**8 for n in range(200)],
+        [2**63 - n**7 for n in range(200)],
+        [*range(100), *range(2**60, 2**60 + 100)],
+        [0],
+    ],
+    ids=["even", "dense at first", "dense at the end", "with a gap", "one"],
+)
+def test_a_lookup_is_right_and_short_however_the_keys_are_spread(world, keys):
+    shape = Shape(8, 2_000)  # Two rows to a page.
+    values = {n.to_bytes(8): n.to_bytes(2_000) for n in keys}
+    world.put("/index", paginate(merge_rows(b"", values, shape), shape, salt=7, offset=0))
+    for lowest in {0, *(max(0, n + step) for n in keys for step in (-1, 0, 1))}:
+        section = Section(world.disk, world.base / "index", 0, len(keys), shape, salt=7)
+        low, high = lowest.to_bytes(8), (lowest + 7).to_bytes(8)
+        calls = calls_during(world, partial(section.rows_between, low, low))
+        assert len(calls) <= 13
+        expected = {key: value for key, value in values.items() if low <= key <= high}
+        assert split_rows(section.rows_between(low, high), shape) == expected
 
 
 def test_the_checkpoint_gives_every_answer_that_the_journal_does(long_histories):
