@@ -19,7 +19,7 @@ _BEGINNINGS = (
     *_BODIES,
 )
 # Each beginning holds one of these. Plain text is far quicker to search for than a pattern.
-_MARKS = ("-----BEGIN", "020100300506032", *_BODIES)
+_MARKS = (" PRIVATE KEY-----", "020100300506032", *_BODIES)
 # The end is optional, since a message may hold only the start of what it quotes.
 _PRIVATE_KEY = (
     f"(?:{'|'.join(_BEGINNINGS)})"
