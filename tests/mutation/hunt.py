@@ -6,6 +6,7 @@ budget of tests counts as a survivor, so the budget can only lower the score.
 
 import gc
 import json
+import math
 import mmap
 import os
 import resource
@@ -16,6 +17,7 @@ from contextlib import chdir, suppress
 from fnmatch import fnmatch
 from functools import lru_cache
 from importlib import import_module
+from itertools import accumulate
 from pathlib import Path
 from pkgutil import walk_packages
 
@@ -129,26 +131,28 @@ class Hunter:
         return UNREACHED
 
     def _tests_for(self, mutant, merits):
-        """List the tests that run a mutant's line, the most promising first.
+        """List the tests that run a mutant's line, giving equal time to two orders of them.
 
-        A test is promising if it is quick, and has killed others in this function or this file.
-        Each further case of one test function is less so, as is each that runs the same lines.
+        One has the quickest first, and the other those that have killed most nearby. In both, a
+        test comes later for each before it that runs the same lines or is a case of its function.
         """
-        lines = set(mutant.lines())
-        here, in_file = merits[mutant.function], Counter()
+        lines, here, in_file = set(mutant.lines()), merits[mutant.function], Counter()
         for counts in merits.values():
             in_file.update(counts)
-        by_module, seen, promise = Counter(), Counter(), {}
-        for test, merit in in_file.items():
-            by_module[test.partition("::")[0]] += merit
-        for test, run, seconds in self._tests_in(str(mutant.file.path)):
+        seen, seconds, speed = Counter(), {}, {}
+        for test, run, time_s in self._tests_in(str(mutant.file.path)):
             if test not in self._unsound and not lines.isdisjoint(run):
-                module, function = test.partition("::")[0], test.partition("[")[0]
-                seen[function] += 1
-                seen[run] += 1
-                merit = (1 + in_file[test]) * (1 + by_module[module]) / seen[function]
-                promise[test] = (10 if test in here else 1) * merit**0.5 / seconds / seen[run]
-        return sorted(promise, key=promise.get, reverse=True)
+                function = test.partition("[")[0]
+                seen.update([function, run])
+                seconds[test] = time_s
+                speed[test] = 1 / time_s / seen[run] / seen[function] ** 0.5
+        promise = {test: speed[test] * (1 + in_file[test] + 100 * here[test]) for test in speed}
+        done_at = dict.fromkeys(speed, math.inf)
+        for worth in (promise, speed):
+            order = sorted(worth, key=worth.get, reverse=True)
+            for test, end_s in zip(order, accumulate(map(seconds.get, order)), strict=True):
+                done_at[test] = min(done_at[test], end_s)
+        return sorted(done_at, key=done_at.get)
 
     def _list_tests_in(self, path):
         """List the tests that run a file, the quickest first, with their lines and their times."""
