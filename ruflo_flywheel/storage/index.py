@@ -97,10 +97,12 @@ class Index:
 
     def rows_between(self, lowest: bytes, highest: bytes) -> bytes:
         """Read the rows whose keys lie in this range, both ends included."""
-        *newer, oldest = self._sections
-        rows, shape = oldest.rows_between(lowest, highest), oldest.shape
-        for section in reversed(newer):
-            rows = merge_rows(rows, split_rows(section.rows_between(lowest, highest), shape), shape)
+        rows = b""
+        for section in self._sections:
+            newer = split_rows(rows, section.shape)
+            rows = merge_rows(section.rows_between(lowest, highest), newer, section.shape)
+            if rows and lowest == highest:
+                break
         return rows
 
 
