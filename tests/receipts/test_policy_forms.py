@@ -120,3 +120,9 @@ def test_whole_numbers_may_have_been_written_as_strings_if_they_are_few(count, i
 
 def test_tasks_with_no_name_are_named_by_their_count_and_their_hash():
     assert default_corpus_version(40, OTHER_ID).startswith("tasks-40-abab")
+
+
+def test_a_policys_size_is_checked_before_it_is_copied(monkeypatch):
+    monkeypatch.setattr(limits, "POLICY_BYTES", 8)
+    reason = refused(BadInput, check_size, {"k": "a"}, "new.json").reason
+    assert "new.json" in reason and "bytes for a policy" in reason
