@@ -83,12 +83,16 @@ def test_the_folder_is_locked_too_and_a_holder_that_left_no_note_is_not_named(fo
 
 
 def test_ctrl_c_at_any_step_of_taking_the_lock_leaves_it_free(folder):
-    """Python raises it on entering one of its own functions, or on return from one in C."""
+    """Python raises it on entering one of its own functions, or on return from one in C.
+
+    It never does between a lock's `__enter__` and the block, where newer Pythons report a return.
+    """
     for step in itertools.count():
         events = itertools.count()
 
-        def interrupt(frame, event, _, step=step, events=events):
-            if event in ("call", "c_return") and next(events) == step:
+        def interrupt(frame, event, called, step=step, events=events):
+            has_returned = event == "c_return" and called.__name__ != "__enter__"
+            if (event == "call" or has_returned) and next(events) == step:
                 raise KeyboardInterrupt
 
         try:
