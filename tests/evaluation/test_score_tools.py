@@ -363,7 +363,8 @@ def test_trec_evals_measures_are_named_and_its_queries_are_all_there():
     ("modules", "file", "extra"),
     [
         (["pyarrow.parquet"], "pandas/s.parquet", "parquet"),
-        (["backports.zstd", "compression.zstd"], "inspect/base.eval", "inspect"),
+        # From 3.14 on, Python unpacks Zstandard itself.
+        *[(["backports.zstd"], "inspect/base.eval", "inspect")] * (sys.version_info < (3, 14)),
     ],
 )
 def test_a_missing_library_says_what_to_install(monkeypatch, modules, file, extra):
