@@ -26,6 +26,8 @@ SEEDS = {109, *range(int(os.environ.get("REPLAY_SEEDS", "11")))}
 NOTHING = ignoring([])
 NAMES = ["a", "b", "d", "e", 'q"(,>\n\udcff']
 FLAGS = [os.O_CREAT] * 4 + [os.O_TRUNC, os.O_APPEND, os.O_EXCL, os.O_SYNC, os.O_DSYNC]
+# A Python that was built against an old C library lacks these, and the calls that take them.
+RWF_HIPRI, RWF_DSYNC, RWF_APPEND = 1, 2, 16
 
 
 def random_calls(seed, top, count):
@@ -45,8 +47,16 @@ def random_calls(seed, top, count):
     def offset():
         return pick([0, 3, 511, 4000, 9000])
 
+    def place(number):
+        return pick([None, ctypes.byref(ctypes.c_long(number))])
+
     def file():
         return pick(files[-6:])
+
+    def flagged(call, content, start, flags):
+        buffer = ctypes.create_string_buffer(content)
+        vector = (ctypes.c_size_t * 2)(ctypes.addressof(buffer), len(content))
+        call(file(), vector, 1, ctypes.c_long(start), flags)
 
     def open_file():
         flags = os.O_RDWR | pick(FLAGS) | pick(FLAGS)
@@ -71,15 +81,15 @@ def random_calls(seed, top, count):
         *[open_file, lambda: os.write(file(), data())] * 4,
         lambda: os.pwrite(file(), data(), offset()),
         lambda: os.writev(file(), [data(), data()]),
-        lambda: os.pwritev(file(), [data()], pick([-1, 5]), pick([os.RWF_APPEND, os.RWF_DSYNC])),
+        lambda: flagged(libc.pwritev2, data(), pick([-1, 5]), pick([RWF_APPEND, RWF_DSYNC])),
         lambda: os.read(file(), offset()),
         lambda: os.readv(file(), [bytearray(5), bytearray(9)]),
-        lambda: os.preadv(file(), [bytearray(5)], pick([-1, 2]), os.RWF_HIPRI),
+        lambda: flagged(libc.preadv2, bytes(5), pick([-1, 2]), RWF_HIPRI),
         lambda: os.lseek(file(), offset(), pick([0, 1, 2])),
         lambda: os.ftruncate(file(), offset()),
         lambda: os.truncate(path(), offset()),
         lambda: libc.fallocate(file(), pick([0, 1, 3, 16]), *map(ctypes.c_long, (offset(), 700))),
-        lambda: os.copy_file_range(file(), file(), 900, pick([None, 2]), pick([None, 4000])),
+        lambda: libc.copy_file_range(file(), place(2), file(), place(4000), 900, 0),
         lambda: os.sendfile(*rng.sample(files[-6:], 2), pick([None, 1]), 1),
         lambda: pick([os.fsync, os.fdatasync])(pick([*files[-3:], *folders])),
         lambda: files.append(os.dup(file())),
