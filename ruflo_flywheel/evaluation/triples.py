@@ -27,8 +27,8 @@ def plain_triples(given: object, metrics: tuple[str, ...]) -> list[TaskScores] |
             TaskScores(to_task_id(label, "scores"), _named(old, metrics), _named(new, metrics))
             for label, old, new in msgspec.convert(given, _Triples)
         ]
-    except (msgspec.ValidationError, UnicodeError, BadInput, KeyError):
-        return None
+    except (msgspec.ValidationError, UnicodeError, BadInput, KeyError, AttributeError):
+        return None  # The last is an older msgspec's, which asks numpy's numbers for their keys.
     scores = {row.task_id: (*row.baseline.values(), *row.candidate.values()) for row in rows}
     if len(scores) < len(rows) or any(map(is_named_like_summary, scores)):
         return None
