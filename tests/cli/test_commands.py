@@ -238,9 +238,9 @@ def test_journal_searches_the_json(project, cli):
     assert len(cli("journal", "--containing", '"importedFrom":null', "--json").json) == 1
 
 
-@pytest.mark.skipif(not hasattr(click.exceptions, "NoSuchCommand"), reason="needs click 8.4")
 def test_a_mistyped_command_gets_a_suggestion(cli):
-    assert "'status'" in cli("stauts").err
+    can_suggest = hasattr(click.exceptions, "NoSuchCommand")  # From click 8.4 on.
+    assert ("'status'" if can_suggest else "No such command") in cli("stauts").err
 
 
 def test_version_and_completion(cli):
