@@ -7,6 +7,7 @@ exception. That is the worst case for memory.
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from . import stores
@@ -35,9 +36,13 @@ def main() -> int:
     """Print the table, and fail if time or memory grows faster than history."""
     # A child's peak includes this process's size, so the stores are built in another.
     stores.STORES.mkdir(parents=True, exist_ok=True)
-    build = f"from benchmarks import stores; stores.build('criteria', {[1, *SIZES]})"
-    subprocess.run([sys.executable, "-c", build], check=True)
-    first, *costs = (audit(stores.STORES / f"criteria-{size}") for size in (1, *SIZES))
+    with tempfile.TemporaryDirectory(dir=stores.STORES) as empty:
+        build = f"build('criteria', {SIZES}); new_store(Path({empty!r}), 'criteria')"
+        subprocess.run(
+            [sys.executable, "-c", f"from {stores.__name__} import *; {build}"], check=True
+        )
+        first = audit(Path(empty))
+    costs = [audit(stores.STORES / f"criteria-{size}") for size in SIZES]
     print("| Promotions | CPU s | Peak MB | ms for each | kB for each |\n|--:|--:|--:|--:|--:|")
     each = []
     for size, (seconds, megabytes) in zip(SIZES, costs, strict=True):
