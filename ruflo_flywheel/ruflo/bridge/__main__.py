@@ -62,6 +62,7 @@ _FOR_READING = (
 )
 _FOR_PROMOTING = (
     *_FOR_ALL,
+    "cryptography.hazmat.primitives.serialization",
     "numpy",
     ".operations.queries.explain",
     ".operations.promotion.promote",
