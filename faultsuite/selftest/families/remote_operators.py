@@ -4,7 +4,8 @@ A restore can erase every trace of a commit, so that another copy commits in its
 could prevent that. So the promises, checked after every step, are:
 
 1. A query changes nothing in the bucket.
-2. No copy commits past an acknowledged transaction that the bucket still shows.
+2. No copy commits past an acknowledged transaction that the bucket still shows. A bucket that the
+   copy has left does not count.
 3. The copies that can commit all have one history, and so one champion.
 4. A copy keeps what it has acknowledged, until a repair lists that as lost.
 
@@ -178,8 +179,8 @@ class Run:
     def _committing(self, machine: Machine) -> Iterator[None]:
         """Note what the block commits, and check that it passed over nothing in sight."""
         before = b"".join(self.fleet.objects.values())
-        named_url = next(u for u in self._urls if f'"{u}"'.encode() in (machine.get(CONFIG) or b""))
-        in_sight = b"".join(d for n, d in self.fleet.objects.items() if f"{named_url}/log/" in n)
+        log = f"{self._url_in_sight(machine)}/log/"
+        in_sight = b"".join(data for name, data in self.fleet.objects.items() if log in name)
         known = before + _journal(machine)
         yield
         journal = _journal(machine)
@@ -191,6 +192,13 @@ class Run:
             problem = f"a copy committed in place of transaction {done.number}: two champions"
             require(mark in journal or mark not in in_sight, problem)
         self._acknowledged.append(Acknowledged(machine, last["number"], last["transactionId"]))
+
+    def _url_in_sight(self, machine: Machine) -> str:
+        """Return the URL in a copy's `flywheel.toml`, or its own if it has moved on from there."""
+        config, journal = machine.get(CONFIG) or b"", _journal(machine)
+        places = {url: journal.rfind(f'"{url}"'.encode()) for url in self._urls}
+        named = next(url for url in self._urls if f'"{url}"'.encode() in config)
+        return named if places[named] < 0 else max(self._urls, key=places.__getitem__)
 
     def _live_history(self, machine: Machine) -> bytes | None:
         """Try a twin of a copy, with the newest file, and return its journal if that goes on."""
